@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace tcmm {
+
+/// What the planner knows about a card and about the code that was compiled for it.
+struct Gpu {
+  std::string_view name;
+  int capability = 0;  ///< 90 for compute capability 9.0
+  int sm_count = 0;    ///< The SMs that tcmm may use
+  int shared_bytes_per_block = 0;
+  int64_t l2_bytes = 0;
+  int code_capability = 0;  ///< What the portable kernels that it runs were compiled for; 0 if none
+  bool has_hopper_code = false;
+};
+
+}  // namespace tcmm

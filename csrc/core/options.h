@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace tcmm {
+
+enum class Precision : uint8_t { Ieee, Tf32, Bf16x6, Fp16x3 };
+
+enum class Family : uint8_t { Tiled, Wmma, Wgmma, Cublas, Tiny };
+
+/// A forced kernel: a family, and perhaps one of its rows in the configuration table.
+struct KernelChoice {
+  Family family = Family::Tiled;
+  std::optional<int> config;
+};
+
+struct Options {
+  Precision precision = Precision::Ieee;
+  std::optional<KernelChoice> kernel;
+  bool batch_invariant = false;
+};
+
+}  // namespace tcmm

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/dtype.h"
+#include "core/gpu.h"
+#include "core/problem.h"
+
+namespace tcmm {
+
+/// A plan in words, for `explain`.
+struct Report {
+  std::string kernel;               ///< The family
+  std::string config;               ///< The row of the configuration table
+  std::string precision;            ///< The mode that runs, which may differ from the one permitted
+  std::array<int64_t, 4> shape{};   ///< Batch, M, N and K, once batches are folded
+  std::array<int64_t, 3> tile{};    ///< M, N and K; zeros for cuBLAS
+  int64_t split_k = 1;              ///< How many partial sums make an output element
+  std::vector<std::string> copies;  ///< The operands that are copied first: "a", "b" or "up"
+  int64_t workspace_bytes = 0;
+  std::string reason;
+};
+
+/// Plans `problem` and describes the plan. Pointers are only tested for alignment and presence.
+Report report(const Problem& problem, const Gpu& gpu);
+
+/// A row of the configuration table, for tests that must reach every row.
+struct ConfigSummary {
+  std::string name;  ///< Accepted as the `kernel` option
+  std::string family;
+  std::string precision;  ///< The `precision` option that it needs
+  std::array<int64_t, 3> tile{};
+  std::vector<Dtype> dtypes;
+};
+
+std::vector<ConfigSummary> config_summaries();
+
+}  // namespace tcmm

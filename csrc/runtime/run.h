@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "plan/plan.h"
+
+struct cublasContext;
+
+namespace tcmm {
+
+/// What the caller lends to one run, all on the current device.
+struct Resources {
+  cudaStream_t stream = nullptr;
+  void* workspace = nullptr;        ///< `plan.workspace_bytes`, 256-byte aligned, with any contents
+  cublasContext* cublas = nullptr;  ///< Bound to `stream`; needed only by the cublas family
+};
+
+/// Enqueues the plan's kernels. Never waits for the GPU and never allocates.
+void run(const Plan& plan, const Resources& resources);
+
+}  // namespace tcmm
