@@ -1,0 +1,85 @@
+# The one place that knows tcmm's sources and flags. scripts/build.py finds torch and drives it.
+cmake_minimum_required(VERSION 3.25)
+
+set(TCMM_VERSION "" CACHE STRING "The version in pyproject.toml")
+set(TCMM_TORCH_ROOT "" CACHE PATH "The folder that holds torch's include/ and lib/")
+set(TCMM_TORCH_VERSION "" CACHE STRING "torch.__version__")
+set(TCMM_TORCH_CUDA "" CACHE STRING "torch.version.cuda")
+set(TCMM_ARCHITECTURES "" CACHE STRING "A list of architectures such as 8.0;9.0+PTX")
+option(TCMM_STRICT_PTXAS "Fail on spills, serialised wgmma and an ignored setmaxnreg" ON)
+if(NOT TCMM_TORCH_ROOT)
+  message(FATAL_ERROR "Configure through `make build` or pip, which find torch.")
+endif()
+
+include(cmake/architectures.cmake)
+project(tcmm VERSION ${TCMM_VERSION} LANGUAGES CXX CUDA)
+include(cmake/dependencies.cmake)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CUDA_RUNTIME_LIBRARY None)  # tcmm_cuda links the runtime that torch loads
+list(PREPEND CMAKE_CUDA_COMPILER_LAUNCHER
+     sh ${PROJECT_SOURCE_DIR}/cmake/check_ptxas.sh ${TCMM_STRICT_PTXAS})
+
+set(host_flags -O2 -Wall -Wextra)
+# -std is spelled out because CMake learned nvcc's C++20 only in 3.25.2.
+set(device_flags -std=c++20 -O3 --expt-relaxed-constexpr -Xptxas=--warn-on-spills)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${host_flags}>"
+                    "$<$<COMPILE_LANGUAGE:CUDA>:${device_flags}>")
+add_compile_definitions(NDEBUG TCMM_HOPPER=${TCMM_HOPPER})
+include_directories(csrc)
+
+file(GLOB_RECURSE plan_sources CONFIGURE_DEPENDS csrc/core/*.cpp csrc/plan/*.cpp)
+file(GLOB_RECURSE portable_sources CONFIGURE_DEPENDS
+     csrc/kernels/*.cu csrc/kernels/*.cpp csrc/runtime/*.cu csrc/runtime/*.cpp)
+file(GLOB_RECURSE hopper_sources CONFIGURE_DEPENDS csrc/kernels/wgmma/*.cu csrc/kernels/wgmma/*.cpp)
+file(GLOB_RECURSE ops_sources CONFIGURE_DEPENDS csrc/ops/*.cpp)
+file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
+file(GLOB calibrate_sources CONFIGURE_DEPENDS bench/calibrate/*.cu bench/calibrate/*.cpp)
+list(FILTER portable_sources EXCLUDE REGEX "/csrc/kernels/wgmma/")
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+foreach(group plan portable hopper ops)
+  if(NOT ${group}_sources)
+    set(${group}_sources ${PROJECT_BINARY_DIR}/empty.cpp)
+  endif()
+endforeach()
+
+add_library(tcmm_plan OBJECT ${plan_sources})
+add_library(tcmm_portable OBJECT ${portable_sources})
+target_link_libraries(tcmm_portable PUBLIC tcmm_cuda)
+set(torch_free_layers tcmm_plan tcmm_portable)
+if(TCMM_HOPPER)
+  add_library(tcmm_hopper OBJECT ${hopper_sources})
+  target_link_libraries(tcmm_hopper PUBLIC tcmm_cuda)
+  set_target_properties(tcmm_hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
+  list(APPEND torch_free_layers tcmm_hopper)
+endif()
+
+add_library(tcmm SHARED ${ops_sources})
+target_include_directories(tcmm PRIVATE include)
+target_link_libraries(tcmm PRIVATE ${torch_free_layers} tcmm_torch)
+target_link_options(tcmm PRIVATE LINKER:--no-undefined)
+set_target_properties(tcmm PROPERTIES LINKER_LANGUAGE CXX BUILD_WITH_INSTALL_RPATH ON
+                                      INSTALL_RPATH "$ORIGIN/../../torch/lib")
+include(cmake/install.cmake)
+
+if(test_sources)
+  enable_testing()
+  add_executable(tcmm_tests EXCLUDE_FROM_ALL ${test_sources})
+  target_link_libraries(tcmm_tests PRIVATE tcmm_plan)
+  add_test(NAME tcmm_tests COMMAND tcmm_tests)
+endif()
+
+if(calibrate_sources)
+  add_executable(tcmm_calibrate EXCLUDE_FROM_ALL ${calibrate_sources})
+  target_link_libraries(tcmm_calibrate PRIVATE ${torch_free_layers})
+  set_target_properties(tcmm_calibrate PROPERTIES LINKER_LANGUAGE CXX
+                                                  BUILD_RPATH /usr/local/cuda/lib64)
+endif()

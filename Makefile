@@ -1,0 +1,47 @@
+# Each target sets up what it needs in .venv. With PYTHON=..., it uses that environment instead and
+# downloads nothing. ARGS goes to pytest or to the benchmark.
+.PHONY: build demo test bench calibrate lint format clean
+.NOTPARALLEL:
+
+ifeq ($(PYTHON),)
+override PYTHON := .venv/bin/python
+needs = .venv/$(1).installed
+BUILD := $(PYTHON) -m scripts.build --fetch-compiler
+else
+BUILD := $(PYTHON) -m scripts.build
+endif
+
+build: $(call needs,build)
+	$(BUILD)
+
+demo: build
+	$(PYTHON) -m torch_tcmm
+	$(PYTHON) -m examples.demo
+
+test: $(call needs,build) $(call needs,test)
+	$(BUILD) tcmm tcmm_tests
+	build/tcmm_tests
+	$(PYTHON) -m pytest $(ARGS)
+
+bench: build $(call needs,bench)
+	$(PYTHON) -m bench $(ARGS)
+
+calibrate: $(call needs,build)
+	$(BUILD) tcmm_calibrate
+
+lint: $(call needs,build) $(call needs,lint)
+	$(BUILD) tcmm_plan
+	$(PYTHON) -m scripts.lint $(ARGS)
+
+format: $(call needs,lint)
+	$(PYTHON) -m scripts.lint --fix
+
+clean:
+	rm -rf build dist torch_tcmm/lib torch_tcmm/include *.egg-info
+
+.venv/bin/python:
+	python3 -m venv .venv
+
+.venv/%.installed: scripts/requirements/%.txt | .venv/bin/python
+	.venv/bin/python -m pip install --disable-pip-version-check -r $<
+	touch $@

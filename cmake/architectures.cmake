@@ -1,0 +1,15 @@
+# Turns TCMM_ARCHITECTURES into the portable kernels' targets, and decides on the Hopper ones.
+# The portable kernels use no architecture-specific instruction, so they drop the "a" of 9.0a.
+set(CMAKE_CUDA_ARCHITECTURES "")
+set(TCMM_HOPPER 0)
+foreach(architecture IN LISTS TCMM_ARCHITECTURES)
+  string(REGEX REPLACE "[^0-9]" "" number ${architecture})
+  list(APPEND CMAKE_CUDA_ARCHITECTURES ${number}-real)
+  if(architecture MATCHES "PTX$")
+    list(APPEND CMAKE_CUDA_ARCHITECTURES ${number}-virtual)
+  endif()
+  if(number EQUAL 90)
+    set(TCMM_HOPPER 1)
+  endif()
+endforeach()
+list(REMOVE_DUPLICATES CMAKE_CUDA_ARCHITECTURES)

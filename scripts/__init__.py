@@ -1,0 +1,1 @@
+"""Tools that build and check tcmm. They are not installed."""

@@ -1,0 +1,93 @@
+"""Drives CMake, for setup.py and the Makefile: `python -m scripts.build [TARGET ...]`."""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from scripts.toolchain import BuildError, choose_architectures, find_nvcc, find_torch
+
+ROOT = Path(__file__).resolve().parents[1]
+LIBRARY = "tcmm"
+
+
+def project_version() -> str:
+    return re.findall(r'^version = "(.+)"', (ROOT / "pyproject.toml").read_text(), re.MULTILINE)[0]
+
+
+def cmake(*arguments: object, nvcc: Path | None = None) -> None:
+    # The environment's own cmake and ninja serve even when it is not activated.
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+    if not shutil.which("cmake", path=path):
+        raise BuildError(f"CMake is missing. Run: {sys.executable} -m pip install cmake ninja")
+    environment = {
+        "CMAKE_GENERATOR": "Ninja" if shutil.which("ninja", path=path) else "Unix Makefiles",
+        "CMAKE_BUILD_PARALLEL_LEVEL": str(len(os.sched_getaffinity(0))),
+        **os.environ,
+        "PATH": path,
+    }
+    if nvcc:
+        # CMake's test program must link, and NVIDIA's wheels have lib/ where nvcc expects lib64/.
+        folders = [str(nvcc.parents[1] / "lib"), os.environ.get("LIBRARY_PATH")]
+        environment["LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
+    if subprocess.call(["cmake", *map(str, arguments)], env=environment) != 0:
+        raise BuildError("the build failed; the cause is above.")
+
+
+def configure(tree: Path) -> None:
+    torch = find_torch()
+    nvcc = find_nvcc(torch)
+    if nvcc is None:
+        raise BuildError(
+            f"torch {torch.version} needs nvcc {torch.cuda_major}.x, and none was found. Set "
+            "CUDA_HOME to such a toolkit, or install NVIDIA's compiler wheels:\n"
+            f"    {sys.executable} -m pip install '{torch.compiler_wheels}'"
+        )
+    settings = {
+        "CMAKE_CUDA_COMPILER": nvcc,
+        "TCMM_VERSION": project_version(),
+        "TCMM_TORCH_ROOT": torch.root,
+        "TCMM_TORCH_VERSION": torch.version,
+        "TCMM_TORCH_CUDA": torch.cuda,
+        "TCMM_ARCHITECTURES": ";".join(choose_architectures()),
+        "TCMM_STRICT_PTXAS": os.environ.get("TCMM_STRICT_PTXAS", "ON"),
+    }
+    # On a change of compiler CMake drops its cache, and these settings with it, so start afresh.
+    cache = tree / "CMakeCache.txt"
+    stale = cache.exists() and f"={nvcc}\n" not in cache.read_text()
+    definitions = [f"-D{name}={value}" for name, value in settings.items()]
+    fresh = ["--fresh"] if stale else []
+    cmake("-S", ROOT, "-B", tree, "--log-level=WARNING", *fresh, *definitions, nvcc=nvcc)
+
+
+def build(tree: Path, targets: list[str], package: Path) -> None:
+    """Builds `targets` in `tree`. The library, if among them, is then installed into `package`."""
+    configure(tree)
+    cmake("--build", tree, "--target", *targets)
+    if LIBRARY in targets:
+        cmake("--install", tree, "--prefix", package)
+
+
+def fetch_missing_compiler() -> None:
+    torch = find_torch()
+    if find_nvcc(torch) is None:
+        subprocess.check_call([sys.executable, "-m", "pip", "install", torch.compiler_wheels])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Builds in build/ and installs into torch_tcmm/.")
+    parser.add_argument("targets", nargs="*", default=[LIBRARY], help="CMake targets")
+    parser.add_argument(
+        "--fetch-compiler", action="store_true", help="install NVIDIA's wheels if nvcc is missing"
+    )
+    arguments = parser.parse_args()
+    if arguments.fetch_compiler:
+        fetch_missing_compiler()
+    build(ROOT / "build", arguments.targets, ROOT / "torch_tcmm")
+
+
+if __name__ == "__main__":
+    main()

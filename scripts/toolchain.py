@@ -1,0 +1,130 @@
+"""Finds the user's torch, a CUDA compiler that matches it, and the architectures to build."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+OLDEST_TORCH = (2, 11)
+OLDEST_ARCHITECTURE = 7.5
+DEFAULT_ARCHITECTURES = "8.0 9.0+PTX"
+NAMED_ARCHITECTURES = {
+    "Turing": "7.5+PTX",
+    "Ampere": "8.0 8.6+PTX",
+    "Ada": "8.9+PTX",
+    "Hopper": "9.0+PTX",
+    "Blackwell": "10.0 12.0+PTX",
+}
+
+# Reads torch's version file without importing torch, which takes seconds.
+LOCATE_TORCH = """
+import importlib.util, json, os, runpy
+root = os.path.dirname(importlib.util.find_spec("torch").origin)
+facts = runpy.run_path(os.path.join(root, "version.py"))
+print(json.dumps([root, facts["__version__"], facts["cuda"]]))
+"""
+LIST_GPUS = """
+import torch
+for index in range(torch.cuda.device_count()):
+    print("%d.%d" % torch.cuda.get_device_capability(index))
+"""
+
+
+class BuildError(SystemExit):
+    """Stops the build with a message and no traceback."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(f"tcmm: {message}")
+
+
+@dataclass(frozen=True)
+class Torch:
+    root: Path
+    version: str
+    cuda: str
+
+    @property
+    def cuda_major(self) -> str:
+        return self.cuda.split(".")[0]
+
+    @property
+    def compiler_wheels(self) -> str:
+        return f"cuda-toolkit[nvcc,crt,nvvm,cccl]=={self.cuda}.*"
+
+
+def ask_user_python(program: str) -> subprocess.CompletedProcess[str]:
+    """Runs `program` in the environment that tcmm is being installed into.
+
+    pip isolates a build by hiding that environment through PYTHONPATH, which -E undoes.
+    """
+    isolated = "pip-build-env-" in os.environ.get("PYTHONPATH", "")
+    command = [sys.executable, *(["-E"] if isolated else []), "-c", program]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def find_torch() -> Torch:
+    answer = ask_user_python(LOCATE_TORCH)
+    if answer.returncode != 0:
+        raise BuildError(
+            f"it must be built against the torch that it will run with, and {sys.executable} "
+            "has none. In the environment that will use tcmm, run:\n"
+            "    pip install torch setuptools cmake ninja\n"
+            "    pip install --no-build-isolation <tcmm's folder, archive or URL>"
+        )
+    root, version, cuda = json.loads(answer.stdout)
+    if cuda is None or tuple(map(int, version.split(".")[:2])) < OLDEST_TORCH:
+        raise BuildError(
+            f"it needs a CUDA build of torch {OLDEST_TORCH[0]}.{OLDEST_TORCH[1]} or later (a GPU "
+            f"is optional), but {root} holds torch {version} with CUDA {cuda}."
+        )
+    return Torch(Path(root), version, cuda)
+
+
+def find_nvcc(torch: Torch) -> Path | None:
+    """The first nvcc of torch's major CUDA version, so that both use one CUDA runtime."""
+    candidates = [
+        os.environ.get("CUDACXX"),
+        os.environ.get("CUDA_HOME") and f"{os.environ['CUDA_HOME']}/bin/nvcc",
+        f"{torch.root.parent}/nvidia/cu{torch.cuda_major}/bin/nvcc",
+        "nvcc",
+        "/usr/local/cuda/bin/nvcc",
+    ]
+    for nvcc in filter(None, map(shutil.which, filter(None, candidates))):
+        banner = subprocess.check_output([nvcc, "--version"], text=True)
+        if f"release {torch.cuda_major}." in banner:
+            return Path(nvcc)
+    return None
+
+
+def parse_architectures(request: str) -> list[str]:
+    """Reads TORCH_CUDA_ARCH_LIST's syntax, and leaves out the GPUs that are too old for tcmm."""
+    for name, numbers in NAMED_ARCHITECTURES.items():
+        request = request.replace(name, numbers)
+    architectures = []
+    for word in re.findall(r"[^\s;,]+", request):
+        match = re.fullmatch(r"(\d+\.\d)[af]?(\+PTX)?", word)
+        if not match:
+            raise BuildError(
+                f"TORCH_CUDA_ARCH_LIST holds {word!r}; it takes entries such as 8.0, 9.0a, "
+                f"9.0+PTX or one of {', '.join(NAMED_ARCHITECTURES)}."
+            )
+        if float(match[1]) >= OLDEST_ARCHITECTURE and word not in architectures:
+            architectures.append(word)
+    if not architectures:
+        raise BuildError(
+            f"it needs compute capability {OLDEST_ARCHITECTURE} or later, but the architectures "
+            f"to build are {request!r}. Set TORCH_CUDA_ARCH_LIST."
+        )
+    return architectures
+
+
+def choose_architectures() -> list[str]:
+    return parse_architectures(
+        os.environ.get("TORCH_CUDA_ARCH_LIST", "").strip()
+        or ask_user_python(LIST_GPUS).stdout.strip()
+        or DEFAULT_ARCHITECTURES
+    )
