@@ -58,7 +58,9 @@ struct Matrix {
     return offset(batch) + row * row_stride + col * col_stride;
   }
 
-  constexpr Matrix transposed() const { return {data, col_stride, row_stride, batch_stride, dtype}; }
+  TCMM_HOST_DEVICE constexpr Matrix transposed() const {
+    return {data, col_stride, row_stride, batch_stride, dtype};
+  }
 };
 
 }  // namespace tcmm
