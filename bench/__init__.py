@@ -1,0 +1,1 @@
+"""Measures tcmm beside its peers on one GPU. Run `python -m bench --help`."""

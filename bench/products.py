@@ -1,0 +1,81 @@
+"""One product, timed beside the fastest thing that PyTorch's users have for its dtype."""
+
+from functools import partial
+from typing import Any
+
+import torch
+
+import torch_tcmm
+from bench.card import Card
+from bench.check import check_product
+from bench.inputs import operand_sets
+from bench.results import OURS, Row
+from bench.settings import Settings
+from bench.shapes import Shape
+from bench.timing import alternate, time_in_graphs, time_on_host
+
+# Operations a byte below which memory limits an H100, by element size.
+RIDGE = {1: 520, 2: 260, 4: 22, 8: 22}
+
+
+def planned_row(a: torch.Tensor, b: torch.Tensor, options: dict[str, Any]) -> Row:
+    plan = torch_tcmm.explain(a, b, **options)
+    split = f"/k{plan.split_k}" if plan.split_k > 1 else ""
+    copies = "".join(f"+copy_{name}" for name in plan.copies)
+    return Row(family=plan.kernel, config=f"{plan.config}{split}{copies}")
+
+
+def time_beside_cupy(card: Card, ours: partial[Any], budget: float) -> dict[str, float]:
+    """Timed without a graph, which CuPy's allocator does not follow: for large products only."""
+    import cupy
+
+    with cupy.cuda.ExternalStream(torch.cuda.current_stream().cuda_stream):
+        peer = partial(cupy.matmul, *map(cupy.from_dlpack, ours.args))
+        peer()  # Compiles its kernel
+        return alternate(card.seconds, {OURS: ours, "CuPy": peer}, budget)
+
+
+def measure_product(shape: Shape, card: Card, settings: Settings) -> Row:
+    options = dict(settings.options)
+    if shape.dtype == "int8":
+        options["out_dtype"] = torch.int32
+    sets = operand_sets(shape, card.device)
+    ours = [partial(torch.ops.tcmm.matmul, a, b, **options) for a, b in sets]
+    a, b = sets[0]
+    check_product(ours[0](), a, b, options.get("precision"))
+
+    row = planned_row(a, b, options)
+    row.flops, row.bytes = shape.flops, shape.bytes_moved(options.get("out_dtype", a.dtype))
+    row.memory_bound = row.flops < row.bytes * RIDGE[a.itemsize]
+    if a.is_floating_point() or shape.dtype == "int8":
+        name, peer = (
+            ("torch", torch.matmul) if a.is_floating_point() else ("_int_mm", torch._int_mm)
+        )
+        candidates = {OURS: ours, name: [partial(peer, *operands) for operands in sets]}
+        row.seconds = time_in_graphs(card, candidates, settings.budget)
+    else:
+        row.seconds = time_beside_cupy(card, ours[0], settings.budget)
+    return row
+
+
+def measure_host_time(form: str, shape: Shape, card: Card, settings: Settings) -> Row:
+    """The wall time of an eager call, on a product so small that the GPU waits for the host."""
+    a, b = operand_sets(shape, card.device)[0]
+
+    def loop(function: Any, count: int, **options: Any) -> None:
+        for _ in range(count):
+            function(a, b, **options)
+
+    def loop_under_override(count: int) -> None:
+        with torch_tcmm.override(**settings.options):
+            loop(torch.matmul, count)
+
+    ours: dict[str, Any] = {
+        "operator": partial(loop, torch.ops.tcmm.matmul, **settings.options),
+        "function": partial(loop, torch_tcmm.matmul, **settings.options),
+        "override": loop_under_override,
+    }
+    check_product(torch.ops.tcmm.matmul(a, b, **settings.options), a, b)
+    row = planned_row(a, b, settings.options)
+    row.seconds = time_on_host(card, {OURS: ours[form], "torch": partial(loop, torch.matmul)})
+    return row

@@ -1,0 +1,69 @@
+"""Runs suites row by row, and saves each result as it comes."""
+
+import time
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from bench.card import Card
+from bench.results import Results, Row
+from bench.settings import Measure, Settings
+from bench.suites import Suite
+from bench.table import format_row
+
+LONG_SUITE = 50  # Past this many rows, only progress, failures and the worst rows are printed
+WORST_ROWS_SHOWN = 12
+
+
+class GpuFaultError(Exception):
+    """A kernel faulted, and this process can no longer use the GPU."""
+
+
+def attempt(measure: Measure, card: Card, settings: Settings) -> Row:
+    try:
+        torch.manual_seed(0)
+        return measure(card, settings)
+    except Exception as error:  # Whatever ails one row, the others are still worth having
+        message = str(error).strip().partition("\n")[0]
+        return Row(error=f"{type(error).__name__}: {message[:300]}")
+
+
+def run_suite(
+    name: str, suite: Suite, card: Card, settings: Settings, results: Results, path: Path
+) -> None:
+    """Measures the rows that `results` lacks."""
+    done = Counter(row.label for row in results.rows if row.suite == name)
+    missing = []
+    for label, measure in suite.rows:
+        done[label] -= 1  # The sweep may draw a product twice
+        if done[label] < 0:
+            missing.append((label, measure))
+    if not missing:
+        return
+    settings = replace(
+        settings,
+        options=suite.options | settings.options,
+        budget=settings.budget * suite.share_of_budget,
+    )
+    bandwidth = results.card["bandwidth"]
+    long = len(suite.rows) > LONG_SUITE
+    print(name, *(f"{option}={value}" for option, value in settings.options.items()), flush=True)
+    start = time.perf_counter()
+    for number, (label, measure) in enumerate(missing, 1):
+        row = replace(attempt(measure, card, settings), suite=name, label=label)
+        results.rows.append(row)
+        results.save(path)
+        if row.error or not long:
+            print(format_row(row, bandwidth), flush=True)
+        elif number % LONG_SUITE == 0:
+            print(f"  {number} of {len(missing)}", flush=True)
+        if row.error and not card.is_alive():
+            raise GpuFaultError
+    if long:
+        counted = [row for row in results.by_suite()[name] if row.counts]
+        for row in sorted(counted, key=lambda row: row.ratio)[:WORST_ROWS_SHOWN]:
+            print(format_row(row, bandwidth))
+    card.release_memory()
+    print(f"  {time.perf_counter() - start:.1f} s", flush=True)

@@ -1,0 +1,18 @@
+"""What a measurement is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from bench.card import Card
+from bench.results import Row
+
+
+@dataclass(frozen=True)
+class Settings:
+    options: dict[str, Any] = field(default_factory=dict)  # kernel, precision, batch_invariant
+    budget: float = 0.15  # GPU seconds to spend timing a row
+    compile: bool = False  # Whether torch.compile is a peer of fused layers and models
+
+
+Measure = Callable[[Card, Settings], Row]

@@ -1,0 +1,148 @@
+"""The named suites, with the ratios that each aims for on an H100."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from bench import accuracy, fused, models
+from bench.products import measure_host_time, measure_product
+from bench.settings import Measure
+from bench.shapes import Shape, shape_class, sweep
+from bench.workloads import Decoding, Training
+
+SWEEP_SHARE_OF_BUDGET = 1 / 6
+
+
+@dataclass(frozen=True)
+class Suite:
+    rows: list[tuple[str, Measure]]
+    geomean_target: float | None = None
+    worst_target: float | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    share_of_budget: float = 1
+
+
+def each(measure: Callable[..., Any], subjects: Iterable[object]) -> list[tuple[str, Measure]]:
+    return [(str(subject), partial(measure, subject)) for subject in subjects]
+
+
+def products(shapes: str | Iterable[Shape], *targets: float, **options: Any) -> Suite:
+    listed = shape_class(shapes) if isinstance(shapes, str) else shapes
+    geomean, worst = (*targets, None, None)[:2]
+    return Suite(each(measure_product, listed), geomean, worst, options)
+
+
+def varied(name: str, **changes: Any) -> list[Shape]:
+    return list(dict.fromkeys(replace(shape, **changes) for shape in shape_class(name)))
+
+
+def cube(dtype: str, layout: str) -> list[Shape]:
+    return [Shape(dtype, layout, 1, 4096, 4096, 4096)]
+
+
+def half_precision_suites() -> dict[str, Suite]:
+    return {
+        "dense": products("dense", 1.02, 0.95),
+        "mid": products("mid", 1.05, 0.90),
+        "decode": products("decode", 1.12, 0.97),
+        "decode-nn": products(varied("decode", layout="NN"), 1.12, 0.97),
+        "odd": products("odd", 3.2, 2.0),
+        "batched": products("batched", 1.4, 0.95),
+        "tiny": products("tiny", 20, 10),
+        "matvec": products("matvec"),
+    }
+
+
+def forced_suites() -> dict[str, Suite]:
+    return {
+        "dense-wmma": products(varied("dense", dtype="float16"), 0.45, kernel="wmma"),
+        "dense-invariant": products("dense", 1.0, 0.8, batch_invariant=True),
+        "decode-invariant": products("decode", 1.0, 0.8, batch_invariant=True),
+    }
+
+
+def wide_suites() -> dict[str, Suite]:
+    large = [shape for shape in shape_class("fp32") if min(shape.m, shape.n, shape.k) >= 3072]
+    return {
+        "fp32": products("fp32", 0.97, 0.90, kernel="tiled"),
+        "fp32_small": products("fp32_small", 1.10, 0.90),
+        "bf16x6": products(large, 2.0, 1.7, precision="bf16x6"),
+        "fp16x3": products(large, 3.5, 2.8, precision="fp16x3"),
+        "float64": products("float64"),
+        "float64-tiled": products("float64", kernel="tiled"),
+        "int8-nt": products(cube("int8", "NT"), 1.25),
+        "int8-nn": products(cube("int8", "NN"), 6),
+        "int32": products(cube("int32", "NN"), 4),
+    }
+
+
+def fused_suites() -> dict[str, Suite]:
+    shapes = shape_class("fused")
+    return {
+        "gelu": Suite(each(partial(fused.measure_gelu, "gelu"), shapes), 1.4),
+        "gelu_tanh": Suite(each(partial(fused.measure_gelu, "gelu_tanh"), shapes), 1.4),
+        "swiglu": Suite(each(fused.measure_swiglu, shapes), 1.4),
+    }
+
+
+def model_suites() -> dict[str, Suite]:
+    gpt2 = Training("gpt2", 16, 1024, autocast=True)
+    gpt2_fp32 = Training("gpt2", 8, 1024)
+    llama = Training("llama", 2, 2048, torch.bfloat16)
+    decode = [Decoding(1), Decoding(16)]
+    fp16x3 = {"precision": "fp16x3"}
+    short = [replace(workload, batch=4, length=256) for workload in (gpt2, gpt2_fp32)]
+    return {
+        "gpt2": Suite(each(models.measure_training, [gpt2]), 1.35),
+        "gpt2-fp16x3": Suite(each(models.measure_training, [gpt2_fp32]), 2.0, options=fp16x3),
+        "llama": Suite(each(models.measure_training, [llama]), 1.0),
+        "llama-decode": Suite(each(models.measure_decoding, decode), 1.05, 1.05),
+        "loss": Suite(each(models.track_loss, short), options=fp16x3),
+        "no-cublas": Suite(
+            each(models.find_cublas_products, [gpt2, gpt2_fp32, llama, *decode]), options=fp16x3
+        ),
+    }
+
+
+def other_suites(seed: int) -> dict[str, Suite]:
+    small = Shape("bfloat16", "NN", 1, 64, 64, 64)
+    host: list[tuple[str, Measure]] = [
+        (f"{form} {shape}", partial(measure_host_time, form, shape))
+        for form in ("operator", "function", "override")
+        for shape in (small, replace(small, dtype="float32"))
+    ]
+    errors: list[tuple[str, Measure]] = [
+        (f"{data} K={k}", partial(accuracy.measure_errors, data, k))
+        for data in accuracy.DATA
+        for k in accuracy.DEPTHS
+    ]
+    return {
+        "host": Suite(host, 1.0),
+        "sweep": Suite(
+            each(measure_product, sweep(seed)), None, 0.7, share_of_budget=SWEEP_SHARE_OF_BUDGET
+        ),
+        "accuracy": Suite(errors),
+    }
+
+
+def suite_groups(seed: int) -> dict[str, dict[str, Suite]]:
+    return {
+        "half": half_precision_suites(),
+        "forced": forced_suites(),
+        "wide": wide_suites(),
+        "fused": fused_suites(),
+        "other": other_suites(seed),
+        "models": model_suites(),
+    }
+
+
+def select(names: Iterable[str], seed: int) -> dict[str, Suite]:
+    """The suites that `names` stand for. Raises KeyError on an unknown name."""
+    groups = suite_groups(seed)
+    everything = {name: suite for group in groups.values() for name, suite in group.items()}
+    choices = {**{name: {name: suite} for name, suite in everything.items()}, **groups}
+    choices["all"] = everything
+    return {name: suite for wanted in names for name, suite in choices[wanted].items()}

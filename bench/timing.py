@@ -1,0 +1,73 @@
+"""Times candidates against one another, in turns, and takes medians."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import torch
+
+from bench.card import Call, Card
+
+GRAPH_SECONDS = 2e-3  # Long enough that launching the graph does not show
+MOST_CALLS_IN_GRAPH = 96
+FEWEST_ROUNDS = 5
+MOST_ROUNDS = 40
+HOST_CALLS_IN_LOOP = 300
+COPY_BYTES = 1 << 30
+
+Stopwatch = Callable[[Sequence[Call]], list[float]]
+
+
+def alternate(stopwatch: Stopwatch, calls: Mapping[str, Call], budget: float) -> dict[str, float]:
+    """Each call's median time, over about `budget` seconds in all.
+
+    Clocks fall under load, so the calls take turns, in an order that reverses every round.
+    """
+    names = list(calls)
+    warm_up = sum(stopwatch(list(calls.values())))
+    rounds = min(max(int(budget / warm_up), FEWEST_ROUNDS), MOST_ROUNDS)
+    turns = [name for index in range(rounds) for name in names[:: -1 if index % 2 else 1]]
+    # The extra first turn starts on an idle GPU, so it is dropped.
+    times = stopwatch([calls[name] for name in [names[-1], *turns]])[1:]
+    return {
+        name: statistics.median(t for turn, t in zip(turns, times, strict=True) if turn == name)
+        for name in names
+    }
+
+
+def time_in_graphs(
+    card: Card, candidates: Mapping[str, Sequence[Call]], budget: float
+) -> dict[str, float]:
+    """The time of one call of each candidate, which lists a call for each set of inputs."""
+    replays, lengths = {}, {}
+    for name, calls in candidates.items():
+        _, estimate = card.seconds([calls[0], calls[-1]])
+        wanted = min(GRAPH_SECONDS / estimate, MOST_CALLS_IN_GRAPH)
+        rotations = list(calls) * math.ceil(wanted / len(calls))
+        replays[name], lengths[name] = card.capture(rotations), len(rotations)
+    medians = alternate(card.seconds, replays, budget)
+    return {name: seconds / lengths[name] for name, seconds in medians.items()}
+
+
+def time_on_host(card: Card, loops: Mapping[str, Callable[[int], None]]) -> dict[str, float]:
+    """The wall time of one iteration of each eager loop."""
+
+    def wall_time(call: Call) -> float:
+        card.synchronize()
+        start = time.perf_counter()
+        call()
+        card.synchronize()
+        return time.perf_counter() - start
+
+    calls = {name: partial(loop, HOST_CALLS_IN_LOOP) for name, loop in loops.items()}
+    medians = alternate(lambda turns: list(map(wall_time, turns)), calls, budget=0.15)
+    return {name: seconds / HOST_CALLS_IN_LOOP for name, seconds in medians.items()}
+
+
+def measure_bandwidth(card: Card) -> float:
+    """Bytes a second of a large copy, counting reads and writes."""
+    source = torch.empty(COPY_BYTES // 4, device=card.device).normal_()
+    copy = partial(torch.empty_like(source).copy_, source)
+    return 2 * COPY_BYTES / alternate(card.seconds, {"copy": copy}, budget=0.02)["copy"]

@@ -1,0 +1,120 @@
+"""Real architectures from `transformers`, with random weights, and the steps that run on them."""
+
+import gc
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+GPT2_124M = {
+    "activation_function": "gelu_pytorch_tanh",
+    "attn_pdrop": 0.0,
+    "embd_pdrop": 0.0,
+    "resid_pdrop": 0.0,
+}
+LLAMA_8B_WIDTHS = {
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "num_hidden_layers": 4,
+    "vocab_size": 128256,
+}
+CONFIGS: dict[str, dict[str, Any]] = {"gpt2": GPT2_124M, "llama": LLAMA_8B_WIDTHS}
+
+
+def build_model(architecture: str, dtype: torch.dtype, device: str, **overrides: Any) -> Any:
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    gc.collect()  # An earlier model would count towards the peak memory
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(architecture, **CONFIGS[architecture], use_cache=False)
+    with torch.device(device):
+        return AutoModelForCausalLM.from_config(config, dtype=dtype, **overrides)
+
+
+def random_tokens(model: Any, *size: int) -> torch.Tensor:
+    """Tokens by Zipf's law, so that there is something to learn."""
+    ranks = model.config.vocab_size ** torch.rand(size, device=model.device)
+    tokens: torch.Tensor = ranks.long() - 1
+    return tokens
+
+
+class Trainer:
+    def __init__(self, model: Any, autocast: bool) -> None:
+        self.model = model.train()
+        self.autocast = autocast
+        self.optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
+
+    def loss(self, tokens: torch.Tensor, model: Any = None) -> torch.Tensor:
+        with torch.autocast(tokens.device.type, torch.bfloat16, enabled=self.autocast):
+            loss: torch.Tensor = (model or self.model)(tokens, labels=tokens).loss
+        return loss
+
+    def step(self, tokens: torch.Tensor, model: Any = None) -> torch.Tensor:
+        """Forward, backward and AdamW. `model` is a compiled form of the trainer's own."""
+        loss = self.loss(tokens, model)
+        loss.backward()
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return loss.detach()
+
+
+@dataclass(frozen=True)
+class Training:
+    architecture: str
+    batch: int
+    length: int
+    dtype: torch.dtype = torch.float32
+    autocast: bool = False
+
+    def __str__(self) -> str:
+        dtype = "autocast" if self.autocast else str(self.dtype).removeprefix("torch.")
+        return f"{self.architecture} {dtype} {self.batch}x{self.length}"
+
+    def start(self, device: str) -> tuple[Trainer, torch.Tensor]:
+        model = build_model(self.architecture, self.dtype, device)
+        return Trainer(model, self.autocast), random_tokens(model, self.batch, self.length)
+
+
+class FullCache:
+    """Keys and values whose last slot takes the new token, so that every replay is the same."""
+
+    def __init__(self, model: Any, batch: int, length: int) -> None:
+        config = model.config
+        size = (batch, config.num_key_value_heads, length, config.head_dim)
+        self.layers = [
+            [torch.randn(size, dtype=model.dtype, device=model.device) for _ in "kv"]
+            for _ in range(config.num_hidden_layers)
+        ]
+
+    def update(self, key: torch.Tensor, value: torch.Tensor, layer: int, *_: Any) -> Any:
+        keys, values = self.layers[layer]
+        keys[:, :, -1:], values[:, :, -1:] = key, value
+        return keys, values
+
+
+@dataclass(frozen=True)
+class Decoding:
+    batch: int
+    context: int = 512
+
+    def __str__(self) -> str:
+        return f"llama decode {self.batch}, context {self.context}"
+
+    def start(self, device: str) -> tuple[Any, Callable[[Any], torch.Tensor]]:
+        """The model, and a function that takes it or its compiled form one token further."""
+        from transformers import AttentionInterface
+
+        # One new token needs no mask, but under capture transformers builds one for the attention
+        # functions that it knows by name, which slows attention down.
+        AttentionInterface.register("unmasked", AttentionInterface()["sdpa"])
+        model = build_model("llama", torch.bfloat16, device, attn_implementation="unmasked")
+        model.eval().requires_grad_(False)
+        tokens = random_tokens(model, self.batch, 1)
+        inputs = {
+            "position_ids": torch.full_like(tokens, self.context - 1),
+            "past_key_values": FullCache(model, self.batch, self.context),
+        }
+        return model, lambda form: form(tokens, **inputs).logits

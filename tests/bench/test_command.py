@@ -1,0 +1,115 @@
+"""Runs the benchmark's command on the CPU, with every size shrunk."""
+
+import functools
+from dataclasses import replace
+
+import pytest
+
+import torch_tcmm
+from bench import accuracy, models, products, shapes, suites, timing, workloads
+from bench.__main__ import main
+from bench.results import Results
+
+pytest.importorskip("matplotlib")
+
+TINY_MODEL = {"vocab_size": 67, "hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 1}
+
+
+def shrunk_class(name):
+    first = shapes.shape_class(name)[0]
+    return [replace(first, batch=min(first.batch, 2), m=32, n=24, k=16)]
+
+
+@pytest.fixture
+def bench(card, monkeypatch, tmp_path):
+    monkeypatch.setattr(torch_tcmm, "explain", functools.partial(torch_tcmm.explain, gpu="H100"))
+    monkeypatch.setattr(suites, "shape_class", shrunk_class)
+    monkeypatch.setattr(shapes, "SWEEP_LARGEST_SIDE", 8)
+    monkeypatch.setattr(shapes, "SWEEP_PRODUCTS", 52)
+    monkeypatch.setattr(timing, "COPY_BYTES", 1024)
+    monkeypatch.setattr(timing, "HOST_CALLS_IN_LOOP", 2)
+    monkeypatch.setattr(timing, "MOST_ROUNDS", 1)
+    monkeypatch.setattr("bench.inputs.MOST_SETS", 2)
+    monkeypatch.setattr(timing, "MOST_CALLS_IN_GRAPH", 2)
+
+    def run(*arguments):
+        path = tmp_path / "results.json"
+        status = main([*arguments, f"--output={path}"], card)
+        return status, Results.load(path).rows
+
+    return run
+
+
+def test_suites_run_in_one_process_and_are_drawn(bench, tmp_path, capsys):
+    status, rows = bench("half", "forced", "fused", "host", "sweep", "fp32", "float64")
+    assert [row.error for row in rows if row.error] == []
+    assert status == 0
+    assert {row.family for row in rows if row.suite == "dense-wmma"} == {"wmma"}
+    assert all(row.ratio > 0 for row in rows)
+    assert {path.name for path in tmp_path.glob("*.png")} == {"speed.png", "sweep.png"}
+    assert "reach 0.95" in capsys.readouterr().out
+
+
+def test_a_shape_of_the_users(bench):
+    _, (row,) = bench("--shape=32x24x16", "--dtype=int8", "--layout=NT", "--no-charts")
+    assert (row.label, row.flops, row.bytes) == ("int8 NT 32x24x16", 24576, 3968)
+    assert list(row.seconds) == ["tcmm", "_int_mm"]
+
+
+def test_a_failed_row_is_reported_and_the_others_are_kept(bench, monkeypatch, capsys):
+    def reject_batches(result, *_):
+        assert result.dim() == 2, "planted"
+
+    monkeypatch.setattr(products, "check_product", reject_batches)
+    status, rows = bench("batched", "mid", "--no-charts")
+    assert status == 1
+    assert [(row.suite, row.counts) for row in rows] == [("batched", False), ("mid", True)]
+    assert "FAILED: AssertionError: planted" in capsys.readouterr().out
+
+
+def test_resuming_measures_only_what_is_missing(bench):
+    _, before = bench("mid", "--no-charts")
+    _, after = bench("mid", "odd", "--resume", "--no-charts")
+    assert after[:1] == before
+    assert [row.suite for row in after] == ["mid", "odd"]
+
+
+@pytest.mark.parametrize("arguments", [["densest"], ["--shape=4x0x4"], ["--match=nothing"]])
+def test_bad_arguments_are_named(bench, capsys, arguments):
+    with pytest.raises(SystemExit):
+        bench(*arguments)
+    assert arguments[0].split("=")[-1] in capsys.readouterr().err
+
+
+def test_errors_are_measured_for_every_mode(bench, monkeypatch):
+    monkeypatch.setattr(accuracy, "SIDE", 16)
+    _, rows = bench("accuracy", "--match=K=256$", "--no-charts")
+    assert len(rows) == len(accuracy.DATA)
+    for row in rows:
+        assert list(row.figures) == ["cuBLAS", *accuracy.MODES]
+        assert 0 < row.figures["cuBLAS"] < 20
+
+
+def test_models_train_decode_and_are_profiled(bench, card, monkeypatch, tmp_path):
+    pytest.importorskip("transformers")
+    llama = {**TINY_MODEL, "intermediate_size": 16, "num_key_value_heads": 1}
+    monkeypatch.setattr(
+        workloads, "CONFIGS", {"gpt2": workloads.GPT2_124M | TINY_MODEL, "llama": llama}
+    )
+    monkeypatch.setattr(
+        workloads.Training,
+        "start",
+        lambda self, device, start=workloads.Training.start: start(replace(self, length=8), device),
+    )
+    monkeypatch.setattr(models, "LOSS_STEPS", 3)
+
+    def profile_with_a_leftover(call):
+        call()
+        return [("tcmm::run", 1), ("sgemm", 1)]
+
+    card.kernel_seconds = profile_with_a_leftover
+    _, rows = bench("models")
+    profiled = [row for row in rows if row.suite == "no-cublas"]
+    assert {row.error for row in profiled} == {"cuBLAS still runs ['sgemm']"}
+    assert [row.error for row in rows if row.error and row not in profiled] == []
+    assert (tmp_path / "loss.png").exists()
