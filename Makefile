@@ -1,6 +1,6 @@
 # Each target sets up what it needs in .venv. With PYTHON=..., it uses that environment instead and
-# downloads nothing. ARGS goes to pytest or to the benchmark.
-.PHONY: build demo test bench calibrate lint format clean
+# downloads nothing. ARGS goes to pytest, the benchmark or the linters.
+.PHONY: build demo test test-install stress bench calibrate lint format clean
 .NOTPARALLEL:
 
 ifeq ($(PYTHON),)
@@ -23,6 +23,12 @@ test: $(call needs,build) $(call needs,test)
 	build/tcmm_tests
 	$(PYTHON) -m pytest $(ARGS)
 
+test-install: build $(call needs,test)
+	TCMM_TEST_INSTALL=1 $(PYTHON) -m pytest tests/install $(ARGS)
+
+stress: build $(call needs,test)
+	$(PYTHON) -m tests.stress $(ARGS)
+
 bench: build $(call needs,bench)
 	$(PYTHON) -m bench $(ARGS)
 
@@ -34,7 +40,7 @@ lint: $(call needs,build) $(call needs,lint)
 	$(PYTHON) -m scripts.lint $(ARGS)
 
 format: $(call needs,lint)
-	$(PYTHON) -m scripts.lint --fix
+	$(PYTHON) -m scripts.lint --fix ruff clang-format
 
 clean:
 	rm -rf build dist torch_tcmm/lib torch_tcmm/include *.egg-info

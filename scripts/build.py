@@ -18,9 +18,13 @@ def project_version() -> str:
     return re.findall(r'^version = "(.+)"', (ROOT / "pyproject.toml").read_text(), re.MULTILINE)[0]
 
 
+def tool_path() -> str:
+    """A PATH on which the environment's own tools serve, even when it is not activated."""
+    return os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+
+
 def cmake(*arguments: object, nvcc: Path | None = None) -> None:
-    # The environment's own cmake and ninja serve even when it is not activated.
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+    path = tool_path()
     if not shutil.which("cmake", path=path):
         raise BuildError(f"CMake is missing. Run: {sys.executable} -m pip install cmake ninja")
     environment = {
