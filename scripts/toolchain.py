@@ -94,7 +94,7 @@ def find_nvcc(torch: Torch) -> Path | None:
         "/usr/local/cuda/bin/nvcc",
     ]
     for nvcc in filter(None, map(shutil.which, filter(None, candidates))):
-        banner = subprocess.check_output([nvcc, "--version"], text=True)
+        banner = subprocess.run([nvcc, "--version"], capture_output=True, text=True).stdout
         if f"release {torch.cuda_major}." in banner:
             return Path(nvcc)
     return None
