@@ -64,6 +64,7 @@ endif()
 
 add_library(tcmm SHARED ${ops_sources})
 target_include_directories(tcmm PRIVATE include)
+target_compile_definitions(tcmm PRIVATE AT_PER_OPERATOR_HEADERS)
 target_link_libraries(tcmm PRIVATE ${torch_free_layers} tcmm_torch)
 target_link_options(tcmm PRIVATE LINKER:--no-undefined)
 set_target_properties(tcmm PROPERTIES LINKER_LANGUAGE CXX BUILD_WITH_INSTALL_RPATH ON

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 
 import torch_tcmm
-from torch_tcmm._library import build_info
+from torch_tcmm._library import BUILD_INFO
 
 CPU_LARGEST_SIDE = 128
 INPUT_SETS = 5  # Enough that the large operands do not stay in L2
@@ -86,10 +86,9 @@ def describe(a: torch.Tensor, b: torch.Tensor) -> str:
 
 
 def print_facts(device: str) -> None:
-    built = build_info()
     print(
-        f"tcmm {torch_tcmm.__version__}, built with torch {built['torch']} and CUDA "
-        f"{built['cuda']} for {' '.join(built['architectures'])}"
+        f"tcmm {torch_tcmm.__version__}, built with torch {BUILD_INFO['torch']} and CUDA "
+        f"{BUILD_INFO['cuda']} for {' '.join(BUILD_INFO['architectures'])}"
     )
     if device == "cpu":
         print("No GPU is visible, so small products run on the CPU, where ATen computes them.")
