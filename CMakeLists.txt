@@ -69,6 +69,8 @@ target_link_libraries(tcmm PRIVATE ${torch_free_layers} tcmm_torch)
 target_link_options(tcmm PRIVATE LINKER:--no-undefined)
 set_target_properties(tcmm PROPERTIES LINKER_LANGUAGE CXX BUILD_WITH_INSTALL_RPATH ON
                                       INSTALL_RPATH "$ORIGIN/../../torch/lib")
+# Most of the time that a file of ops/ takes goes to parsing torch's headers.
+set_target_properties(tcmm PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6)
 include(cmake/install.cmake)
 
 if(test_sources)

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import torch
 
-import torch_tcmm
 from bench.card import Card
 from bench.results import Results
 from bench.runner import GpuFaultError, run_suite
@@ -19,6 +18,7 @@ from bench.shapes import LAYOUTS, Shape
 from bench.suites import Suite, products, select, suite_groups
 from bench.table import HEADER, format_summary
 from bench.timing import measure_bandwidth
+from torch_tcmm._library import BUILD_INFO
 
 DTYPES = ("bfloat16", "float16", "float32", "float64", "int8", "uint8", "int16", "int32", "int64")
 MOST_RESTARTS = 2
@@ -73,12 +73,7 @@ def open_results(card: Card, path: Path, resume: bool) -> Results:
     if resume and path.exists():
         return Results.load(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    versions = {
-        "tcmm": torch_tcmm.__version__,
-        "torch": torch.__version__,
-        "cuda": torch.version.cuda,
-        "python": sys.version.split()[0],
-    }
+    versions = {**BUILD_INFO, "python": sys.version.split()[0]}
     return Results({**card.facts(), "bandwidth": measure_bandwidth(card)}, versions)
 
 

@@ -6,13 +6,13 @@ from typing import Any
 import torch
 
 import torch_tcmm
-from bench.card import Card
+from bench.card import Call, Card
 from bench.check import check_product
 from bench.inputs import operand_sets
 from bench.results import OURS, Row
 from bench.settings import Settings
 from bench.shapes import Shape
-from bench.timing import alternate, time_in_graphs, time_on_host
+from bench.timing import HOST_CALLS_IN_LOOP, alternate, loop_on_host, time_in_graphs
 
 # Operations a byte below which memory limits an H100, by element size.
 RIDGE = {1: 520, 2: 260, 4: 22, 8: 22}
@@ -62,20 +62,20 @@ def measure_host_time(form: str, shape: Shape, card: Card, settings: Settings) -
     """The wall time of an eager call, on a product so small that the GPU waits for the host."""
     a, b = operand_sets(shape, card.device)[0]
 
-    def loop(function: Any, count: int, **options: Any) -> None:
-        for _ in range(count):
-            function(a, b, **options)
+    def time_ours() -> float:
+        if form == "override":
+            with torch_tcmm.override(**settings.options):
+                return loop_on_host(card, torch.matmul, a, b)
+        function = torch.ops.tcmm.matmul if form == "operator" else torch_tcmm.matmul
+        return loop_on_host(card, partial(function, **settings.options), a, b)
 
-    def loop_under_override(count: int) -> None:
-        with torch_tcmm.override(**settings.options):
-            loop(torch.matmul, count)
-
-    ours: dict[str, Any] = {
-        "operator": partial(loop, torch.ops.tcmm.matmul, **settings.options),
-        "function": partial(loop, torch_tcmm.matmul, **settings.options),
-        "override": loop_under_override,
-    }
     check_product(torch.ops.tcmm.matmul(a, b, **settings.options), a, b)
     row = planned_row(a, b, settings.options)
-    row.seconds = time_on_host(card, {OURS: ours[form], "torch": partial(loop, torch.matmul)})
+    loops: dict[str, Call] = {
+        OURS: time_ours,
+        "torch": partial(loop_on_host, card, torch.matmul, a, b),
+    }
+    row.seconds = alternate(
+        lambda turns: [loop() for loop in turns], loops, settings.budget / HOST_CALLS_IN_LOOP
+    )
     return row

@@ -51,19 +51,14 @@ def time_in_graphs(
     return {name: seconds / lengths[name] for name, seconds in medians.items()}
 
 
-def time_on_host(card: Card, loops: Mapping[str, Callable[[int], None]]) -> dict[str, float]:
-    """The wall time of one iteration of each eager loop."""
-
-    def wall_time(call: Call) -> float:
-        card.synchronize()
-        start = time.perf_counter()
-        call()
-        card.synchronize()
-        return time.perf_counter() - start
-
-    calls = {name: partial(loop, HOST_CALLS_IN_LOOP) for name, loop in loops.items()}
-    medians = alternate(lambda turns: list(map(wall_time, turns)), calls, budget=0.15)
-    return {name: seconds / HOST_CALLS_IN_LOOP for name, seconds in medians.items()}
+def loop_on_host(card: Card, function: Callable[..., object], *arguments: object) -> float:
+    """The wall time of one call in an eager loop."""
+    card.synchronize()
+    start = time.perf_counter()
+    for _ in range(HOST_CALLS_IN_LOOP):
+        function(*arguments)
+    card.synchronize()
+    return (time.perf_counter() - start) / HOST_CALLS_IN_LOOP
 
 
 def measure_bandwidth(card: Card) -> float:

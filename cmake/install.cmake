@@ -3,7 +3,12 @@ include(CMakePackageConfigHelpers)
 
 list(JOIN TCMM_ARCHITECTURES "\", \"" architectures)
 file(CONFIGURE OUTPUT build_info.json CONTENT [[
-{"torch": "@TCMM_TORCH_VERSION@", "cuda": "@TCMM_TORCH_CUDA@", "architectures": ["@architectures@"]}
+{
+  "version": "@TCMM_VERSION@",
+  "torch": "@TCMM_TORCH_VERSION@",
+  "cuda": "@TCMM_TORCH_CUDA@",
+  "architectures": ["@architectures@"]
+}
 ]] @ONLY)
 configure_file(cmake/tcmmConfig.cmake.in tcmmConfig.cmake @ONLY)
 write_basic_package_version_file(tcmmConfigVersion.cmake COMPATIBILITY SameMajorVersion)

@@ -1,6 +1,7 @@
 """Runs the linters, the type checker and the check of the layers' include order."""
 
 import argparse
+import json
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from scripts.build import ROOT, tool_path
 from scripts.layers import violations
+from scripts.toolchain import find_torch
 
 
 def run(*command: object) -> bool:
@@ -57,14 +59,16 @@ def mypy(_fix: bool) -> bool:
 
 
 def clang_tidy(_fix: bool) -> bool:
-    """Host C++ only. The example borrows the library's flags, as it is a project of its own."""
-    flags = [f"--extra-arg=-I{ROOT / 'include'}"]
+    """Host C++ as the build compiles it, and the example, which is a CMake project of its own."""
+    entries = json.loads((ROOT / "build/compile_commands.json").read_text())
+    files = [entry["file"] for entry in entries if not entry["file"].endswith(".cu")]
+    commands = [["-p", ROOT / "build", file] for file in files]
+    headers = find_torch().root / "include"
+    folders = (ROOT / "include", headers, headers / "torch/csrc/api/include")
+    flags = ["-std=c++20", *(f"-isystem{folder}" for folder in folders)]
+    commands += [[file, "--", *flags] for file in ROOT.glob("examples/*/*.cpp")]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        jobs = [
-            pool.submit(run, "clang-tidy", "--quiet", "-p", ROOT / "build", *flags, path)
-            for path in sources(".cpp")
-        ]
-    return all(job.result() for job in jobs)
+        return all(list(pool.map(lambda rest: run("clang-tidy", "--quiet", *rest), commands)))
 
 
 CHECKS = {

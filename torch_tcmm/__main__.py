@@ -87,7 +87,7 @@ def describe(a: torch.Tensor, b: torch.Tensor) -> str:
 
 def print_facts(device: str) -> None:
     print(
-        f"tcmm {torch_tcmm.__version__}, built with torch {BUILD_INFO['torch']} and CUDA "
+        f"tcmm {BUILD_INFO['version']}, built with torch {BUILD_INFO['torch']} and CUDA "
         f"{BUILD_INFO['cuda']} for {' '.join(BUILD_INFO['architectures'])}"
     )
     if device == "cpu":
