@@ -1,0 +1,72 @@
+// Autocast casts what it casts for torch.matmul, torch.addmm and F.linear. A residual stream keeps
+// its dtype, and so do the operators that write in place.
+#include <ATen/autocast_mode.h>
+#include <torch/library.h>
+
+#include "ops/call.h"
+
+namespace tcmm::ops {
+namespace {
+
+/// Turns autocast off for the rest of the call, and lowers the tensors that it is given.
+template <c10::DeviceType kDevice>
+class Lower {
+ public:
+  template <class T>
+  T operator()(const T& tensor) const {
+    return at::autocast::cached_cast(at::autocast::get_autocast_dtype(kDevice), tensor, kDevice);
+  }
+
+ private:
+  c10::impl::ExcludeDispatchKeyGuard guard_{
+      at::autocast::get_autocast_dispatch_key_from_device_type(kDevice)};
+};
+
+template <c10::DeviceType kDevice>
+struct Autocast {
+  static Tensor matmul(const Tensor& a, const Tensor& b, OptionalDtype out_dtype,
+                       OptionalName precision, OptionalName kernel, OptionalFlag batch_invariant) {
+    const Lower<kDevice> lower;
+    return tcmm::matmul(lower(a), lower(b), out_dtype, {precision, kernel, batch_invariant});
+  }
+
+  static Tensor addmm(const Tensor& c, const Tensor& a, const Tensor& b, const Scalar& beta,
+                      const Scalar& alpha, OptionalDtype out_dtype, OptionalName precision,
+                      OptionalName kernel, OptionalFlag batch_invariant) {
+    const Lower<kDevice> lower;
+    return tcmm::addmm(lower(c), lower(a), lower(b), beta, alpha, out_dtype,
+                       {precision, kernel, batch_invariant});
+  }
+
+  static Tensor linear(const Tensor& x, const Tensor& weight, const OptionalTensor& bias,
+                       const OptionalTensor& residual, OptionalName activation,
+                       OptionalDtype out_dtype, OptionalName precision, OptionalName kernel,
+                       OptionalFlag batch_invariant) {
+    const Lower<kDevice> lower;
+    return tcmm::linear(lower(x), lower(weight), lower(bias), residual, activation, out_dtype,
+                        {precision, kernel, batch_invariant});
+  }
+
+  static Tensor gated_linear(const Tensor& x, const Tensor& gate_weight, const Tensor& up_weight,
+                             std::string_view activation, OptionalDtype out_dtype,
+                             OptionalName precision, OptionalName kernel,
+                             OptionalFlag batch_invariant) {
+    const Lower<kDevice> lower;
+    return tcmm::gated_linear(lower(x), lower(gate_weight), lower(up_weight), activation, out_dtype,
+                              {precision, kernel, batch_invariant});
+  }
+
+  static void register_in(torch::Library& library) {
+    library.impl("matmul", &matmul);
+    library.impl("addmm", &addmm);
+    library.impl("linear", &linear);
+    library.impl("gated_linear", &gated_linear);
+  }
+};
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(tcmm, AutocastCUDA, library) { Autocast<at::kCUDA>::register_in(library); }
+TORCH_LIBRARY_IMPL(tcmm, AutocastCPU, library) { Autocast<at::kCPU>::register_in(library); }
+
+}  // namespace tcmm::ops

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <optional>
+#include <string_view>
+
+#include "tcmm/ops.h"
+
+namespace tcmm::ops {
+
+using at::Scalar;
+using at::ScalarType;
+using at::Tensor;
+using OptionalTensor = std::optional<Tensor>;
+using OptionalDtype = std::optional<ScalarType>;
+using OptionalName = std::optional<std::string_view>;
+using OptionalFlag = std::optional<bool>;
+
+/// What error messages call the tensors of a Call.
+struct ArgumentNames {
+  const char* a = "a";
+  const char* b = "b";
+  const char* up = "up";
+  const char* addend = "c";
+};
+
+/// Every operator is a case of this one formula. Tensors that it leaves out are undefined.
+///
+///     z   = alpha * (a @ b) + beta * addend
+///     out = activation(z) * (a @ up) + residual
+struct Call {
+  Tensor a;
+  Tensor b;
+  Tensor up{};
+  Tensor addend{};
+  Tensor residual{};
+  Scalar beta = 1;
+  Scalar alpha = 1;
+  OptionalName activation{};
+  OptionalDtype out_dtype{};
+  CallOptions options{};
+  ArgumentNames names{};
+
+  bool has_vector() const { return a.dim() == 1 || b.dim() == 1; }
+
+  /// Gives a tensor that is shaped like the result the size-1 dimensions that vectors drop from it.
+  Tensor like_matrix_result(Tensor tensor) const {
+    if (tensor.defined() && b.dim() == 1) tensor = tensor.unsqueeze(-1);
+    if (tensor.defined() && a.dim() == 1 && tensor.dim() > 0) tensor = tensor.unsqueeze(-2);
+    return tensor;
+  }
+
+  /// The same call with a vector `a` as one row, and a vector `b` as one column.
+  Call with_matrices() const {
+    Call call = *this;
+    call.addend = like_matrix_result(addend);
+    call.residual = like_matrix_result(residual);
+    if (a.dim() == 1) call.a = a.unsqueeze(0);
+    if (b.dim() == 1) call.b = b.unsqueeze(1);
+    if (b.dim() == 1 && up.defined()) call.up = up.unsqueeze(1);
+    return call;
+  }
+};
+
+/// `beta * c + alpha * (a @ b)` in the dtype of `c`, which is to be overwritten with it.
+inline Call update_of(const Tensor& c, const Tensor& a, const Tensor& b, const Scalar& beta,
+                      const Scalar& alpha, const CallOptions& options) {
+  return {.a = a,
+          .b = b,
+          .addend = c,
+          .beta = beta,
+          .alpha = alpha,
+          .out_dtype = c.scalar_type(),
+          .options = options};
+}
+
+/// Where the values of a Call go. The last two are defined only if they are to be kept.
+struct Outputs {
+  Tensor out;
+  Tensor preactivation{};  ///< z, in the inputs' dtype
+  Tensor up_product{};     ///< a @ up, in the inputs' dtype
+};
+
+inline Tensor or_undefined(const OptionalTensor& tensor) { return tensor.value_or(Tensor()); }
+
+inline OptionalTensor or_none(const Tensor& tensor) {
+  return tensor.defined() ? OptionalTensor(tensor) : std::nullopt;
+}
+
+}  // namespace tcmm::ops

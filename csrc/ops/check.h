@@ -1,0 +1,52 @@
+#pragma once
+
+#include <c10/util/DimVector.h>
+
+#include "core/epilogue.h"
+#include "ops/call.h"
+#include "ops/requested_options.h"
+
+// Everything here refuses a bad argument by throwing an Error that names it.
+namespace tcmm::ops {
+
+/// What checking a Call finds out about it.
+struct Checked {
+  c10::SymDimVector shape;  ///< Of the result, by the rules of torch.matmul
+  ScalarType out_dtype = at::kFloat;
+  Coefficient alpha;
+  Coefficient beta;
+  bool reads_addend = false;
+  Activation activation = Activation::None;
+  RequestedOptions options;
+};
+
+/// Checks layouts, devices, dtypes, shapes and options. Sizes may be symbolic.
+Checked check(const Call& call);
+
+/// Refuses sparse and nested tensors, whose sizes and strides mean something else.
+void check_dense(const Tensor& tensor, const char* name);
+
+/// Checks that `tensor`, if it is defined, is dense and on the operands' device.
+void check_placement(const Tensor& tensor, const char* name, const Call& call);
+
+/// Checks that writing to `out` changes each of its elements once, and no input but an addend that
+/// is `out` itself. Tensors without memory of their own, such as fake ones, always pass.
+void check_no_overlap(const Tensor& out, const char* name, const Call& call);
+
+/// Checks that the result of a checked call can be written to `out` as it stands.
+void check_destination(const Tensor& out, const char* name, const Call& call,
+                       const Checked& checked);
+
+RequestedOptions parse_options(const CallOptions& options);
+
+Dtype to_dtype(ScalarType type);
+
+/// Whether two sizes are equal. If that depends on data, it is assumed and checked at run time.
+inline bool expect_equal(const c10::SymInt& left, const c10::SymInt& right) {
+  return left.sym_eq(right).expect_true(__FILE__, __LINE__);
+}
+
+/// A size that depends on data counts as not 1, as it does for PyTorch's own broadcasting.
+inline bool is_one(const c10::SymInt& size) { return TORCH_GUARD_OR_FALSE(size.sym_eq(1)); }
+
+}  // namespace tcmm::ops

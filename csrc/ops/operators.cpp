@@ -1,0 +1,133 @@
+// The public operators. They hold only shape logic, and lower to the primitives.
+#include <ATen/native/Resize.h>
+#include <ATen/ops/_unsafe_view.h>
+#include <c10/core/GradMode.h>
+#include <torch/library.h>
+
+#include "core/error.h"
+#include "ops/check.h"
+#include "ops/primitives.h"
+
+namespace tcmm::ops {
+namespace {
+
+Tensor evaluate(const Call& call) {
+  // Checked here too, so that an error names the arguments and shapes that the user passed.
+  const Checked checked = check(call);
+  if (!call.has_vector()) return dispatch(call);
+  // Autograd does not track this view, so a later in-place operation on the result stays cheap.
+  return at::_unsafe_view_symint(dispatch(call.with_matrices()), checked.shape);
+}
+
+/// Overwrites the addend of a checked call with its result.
+void evaluate_in_place(const Call& call) {
+  const Call matrices = call.with_matrices();
+  const auto& [precision, kernel, batch_invariant] = call.options;
+  product_into_operator().call(matrices.addend, matrices.a, matrices.b, call.beta, call.alpha,
+                               precision, kernel, batch_invariant);
+}
+
+/// `weight.T`, once it is known to fit `x`.
+Tensor transposed_weight(const Tensor& x, const Tensor& weight, const char* name) {
+  check_dense(x, "x");
+  check_dense(weight, name);
+  if (x.dim() == 0 || weight.dim() == 0 || weight.dim() > 2 ||
+      !expect_equal(x.sym_size(-1), weight.sym_size(-1))) {
+    fail("x of shape ", x.sym_sizes(), " does not fit ", name, " of shape ", weight.sym_sizes(),
+         ": they must be [..., in_features] and [out_features, in_features]");
+  }
+  return weight.t();
+}
+
+Tensor matmul(const Tensor& a, const Tensor& b, OptionalDtype out_dtype, OptionalName precision,
+              OptionalName kernel, OptionalFlag batch_invariant) {
+  return evaluate(
+      {.a = a, .b = b, .out_dtype = out_dtype, .options = {precision, kernel, batch_invariant}});
+}
+
+Tensor& matmul_out(const Tensor& a, const Tensor& b, OptionalName precision, OptionalName kernel,
+                   OptionalFlag batch_invariant, Tensor& out) {
+  const CallOptions options{precision, kernel, batch_invariant};
+  const Call call{.a = a, .b = b, .out_dtype = out.scalar_type(), .options = options};
+  const Checked checked = check(call);
+  check_placement(out, "out", call);
+  check_no_overlap(out, "out", call);
+  if (c10::GradMode::is_enabled() &&
+      (a.requires_grad() || b.requires_grad() || out.requires_grad())) {
+    fail(
+        "matmul with out= does not support automatic differentiation, but an argument requires "
+        "grad; drop out=, or call it under torch.no_grad()");
+  }
+  at::native::resize_output_symint(out, checked.shape);
+  evaluate_in_place(update_of(out, a, b, /*beta=*/0, /*alpha=*/1, options));
+  return out;
+}
+
+Tensor addmm(const Tensor& c, const Tensor& a, const Tensor& b, const Scalar& beta,
+             const Scalar& alpha, OptionalDtype out_dtype, OptionalName precision,
+             OptionalName kernel, OptionalFlag batch_invariant) {
+  return evaluate({.a = a,
+                   .b = b,
+                   .addend = c,
+                   .beta = beta,
+                   .alpha = alpha,
+                   .out_dtype = out_dtype,
+                   .options = {precision, kernel, batch_invariant}});
+}
+
+Tensor& addmm_in_place(Tensor& c, const Tensor& a, const Tensor& b, const Scalar& beta,
+                       const Scalar& alpha, OptionalName precision, OptionalName kernel,
+                       OptionalFlag batch_invariant) {
+  const Call call = update_of(c, a, b, beta, alpha, {precision, kernel, batch_invariant});
+  check_destination(c, "c", call, check(call));
+  evaluate_in_place(call);
+  return c;
+}
+
+Tensor linear(const Tensor& x, const Tensor& weight, const OptionalTensor& bias,
+              const OptionalTensor& residual, OptionalName activation, OptionalDtype out_dtype,
+              OptionalName precision, OptionalName kernel, OptionalFlag batch_invariant) {
+  return evaluate({.a = x,
+                   .b = transposed_weight(x, weight, "weight"),
+                   .addend = or_undefined(bias),
+                   .residual = or_undefined(residual),
+                   .activation = activation,
+                   .out_dtype = out_dtype,
+                   .options = {precision, kernel, batch_invariant},
+                   .names = {.a = "x", .b = "weight", .addend = "bias"}});
+}
+
+Tensor gated_linear(const Tensor& x, const Tensor& gate_weight, const Tensor& up_weight,
+                    std::string_view activation, OptionalDtype out_dtype, OptionalName precision,
+                    OptionalName kernel, OptionalFlag batch_invariant) {
+  const Call call{.a = x,
+                  .b = transposed_weight(x, gate_weight, "gate_weight"),
+                  .up = transposed_weight(x, up_weight, "up_weight"),
+                  .activation = activation,
+                  .out_dtype = out_dtype,
+                  .options = {precision, kernel, batch_invariant},
+                  .names = {.a = "x", .b = "gate_weight", .up = "up_weight"}};
+  if (!std::ranges::equal(gate_weight.sym_sizes(), up_weight.sym_sizes(), expect_equal)) {
+    fail("gate_weight and up_weight must have the same shape, but have ", gate_weight.sym_sizes(),
+         " and ", up_weight.sym_sizes());
+  }
+  return evaluate(call);
+}
+
+void register_operators(torch::Library& library) {
+  library.impl("matmul", TORCH_FN(matmul));
+  library.impl("matmul.out", TORCH_FN(matmul_out));
+  library.impl("addmm", TORCH_FN(addmm));
+  library.impl("addmm_", TORCH_FN(addmm_in_place));
+  library.impl("linear", TORCH_FN(linear));
+  library.impl("gated_linear", TORCH_FN(gated_linear));
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(tcmm, CompositeImplicitAutograd, library) { register_operators(library); }
+
+// vmap does not look inside a composite unless it is told to.
+TORCH_LIBRARY_IMPL(tcmm, FuncTorchBatchedDecomposition, library) { register_operators(library); }
+
+}  // namespace tcmm::ops

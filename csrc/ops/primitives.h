@@ -1,0 +1,43 @@
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <tuple>
+
+#include "ops/call.h"
+
+// The private operators that the public ones lower to. Their operands are matrices, or batches of
+// matrices that broadcast. library.cpp has the schemas.
+namespace tcmm::ops {
+
+/// out, z and a @ up. Each of the last two is empty unless it exists and `keep` asks for it.
+using FusedResult = std::tuple<Tensor, Tensor, Tensor>;
+
+using ProductSignature = Tensor(const Tensor& a, const Tensor& b, const OptionalTensor& c,
+                                const Scalar& beta, const Scalar& alpha, OptionalDtype out_dtype,
+                                OptionalName precision, OptionalName kernel,
+                                OptionalFlag batch_invariant);
+
+using ProductIntoSignature = void(const Tensor& c, const Tensor& a, const Tensor& b,
+                                  const Scalar& beta, const Scalar& alpha, OptionalName precision,
+                                  OptionalName kernel, OptionalFlag batch_invariant);
+
+using FusedSignature = FusedResult(const Tensor& a, const Tensor& b, const OptionalTensor& up,
+                                   const OptionalTensor& bias, const OptionalTensor& residual,
+                                   OptionalName activation, bool keep, OptionalDtype out_dtype,
+                                   OptionalName precision, OptionalName kernel,
+                                   OptionalFlag batch_invariant);
+
+template <class Signature>
+c10::TypedOperatorHandle<Signature> find_operator(const char* name, const char* overload = "") {
+  return c10::Dispatcher::singleton().findSchemaOrThrow(name, overload).typed<Signature>();
+}
+
+const c10::TypedOperatorHandle<ProductSignature>& product_operator();
+const c10::TypedOperatorHandle<ProductIntoSignature>& product_into_operator();
+const c10::TypedOperatorHandle<FusedSignature>& fused_operator();
+
+/// Runs a call on matrices through the dispatcher, as the simplest primitive that can express it.
+Tensor dispatch(const Call& call);
+
+}  // namespace tcmm::ops

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+
+#include "core/options.h"
+
+namespace tcmm::ops {
+
+/// The options that a call or an override sets, parsed.
+struct RequestedOptions {
+  std::optional<Precision> precision;
+  std::optional<KernelChoice> kernel;
+  std::optional<bool> batch_invariant;
+
+  /// These options, with the gaps filled from `outer`.
+  RequestedOptions over(const RequestedOptions& outer) const {
+    return {precision ? precision : outer.precision, kernel ? kernel : outer.kernel,
+            batch_invariant ? batch_invariant : outer.batch_invariant};
+  }
+};
+
+}  // namespace tcmm::ops

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+// The operators of `torch.ops.tcmm`, for C++ programs. They go through PyTorch's dispatcher, so
+// autograd, autocast and the profiler apply. docs/api.md has the rules for shapes and dtypes.
+#pragma GCC visibility push(default)
+namespace tcmm {
+
+/// An option left empty takes the value of the active override, else its default.
+/// The strings must outlive the call that receives them, and no longer.
+struct CallOptions {
+  std::optional<std::string_view> precision = std::nullopt;  ///< ieee, tf32, bf16x6 or fp16x3
+  std::optional<std::string_view> kernel = std::nullopt;     ///< A family, such as wgmma
+  std::optional<bool> batch_invariant = std::nullopt;
+};
+
+/// `a @ b`, with the shape rules of `at::matmul`.
+at::Tensor matmul(const at::Tensor& a, const at::Tensor& b,
+                  std::optional<at::ScalarType> out_dtype = {}, const CallOptions& options = {});
+
+/// `a @ b` into `out`, which is resized if need be and whose dtype is the output's.
+at::Tensor& matmul_out(at::Tensor& out, const at::Tensor& a, const at::Tensor& b,
+                       const CallOptions& options = {});
+
+/// `beta * c + alpha * (a @ b)`.
+at::Tensor addmm(const at::Tensor& c, const at::Tensor& a, const at::Tensor& b,
+                 const at::Scalar& beta = 1, const at::Scalar& alpha = 1,
+                 std::optional<at::ScalarType> out_dtype = {}, const CallOptions& options = {});
+
+/// `beta * c + alpha * (a @ b)` into `c`, whose dtype is the output's.
+// NOLINTNEXTLINE(readability-identifier-naming): PyTorch's mark of an in-place operator
+at::Tensor& addmm_(at::Tensor& c, const at::Tensor& a, const at::Tensor& b,
+                   const at::Scalar& beta = 1, const at::Scalar& alpha = 1,
+                   const CallOptions& options = {});
+
+/// `activation(x @ weight.T + bias) + residual`. Activations: relu, gelu, gelu_tanh and silu.
+at::Tensor linear(const at::Tensor& x, const at::Tensor& weight,
+                  const std::optional<at::Tensor>& bias = {},
+                  const std::optional<at::Tensor>& residual = {},
+                  std::optional<std::string_view> activation = {},
+                  std::optional<at::ScalarType> out_dtype = {}, const CallOptions& options = {});
+
+/// `activation(x @ gate_weight.T) * (x @ up_weight.T)`.
+at::Tensor gated_linear(const at::Tensor& x, const at::Tensor& gate_weight,
+                        const at::Tensor& up_weight, std::string_view activation = "silu",
+                        std::optional<at::ScalarType> out_dtype = {},
+                        const CallOptions& options = {});
+
+/// While one lives, PyTorch's own CUDA products run on tcmm, on all threads, and `options` fill in
+/// for those that a tcmm call leaves empty. Guards nest: the newest one that sets an option wins.
+class OverrideGuard {
+ public:
+  explicit OverrideGuard(const CallOptions& options = {});
+  ~OverrideGuard();
+
+  OverrideGuard(const OverrideGuard&) = delete;
+  OverrideGuard(OverrideGuard&&) = delete;
+  OverrideGuard& operator=(const OverrideGuard&) = delete;
+  OverrideGuard& operator=(OverrideGuard&&) = delete;
+
+ private:
+  int64_t ticket_;
+};
+
+}  // namespace tcmm
+#pragma GCC visibility pop
