@@ -1,0 +1,20 @@
+"""Fast matrix products for PyTorch. Importing this package registers ``torch.ops.tcmm``."""
+
+from torch_tcmm import nn
+from torch_tcmm.convert import convert
+from torch_tcmm.functional import addmm, addmm_, gated_linear, linear, matmul
+from torch_tcmm.overriding import override
+from torch_tcmm.plans import Plan, explain
+
+__all__ = [
+    "Plan",
+    "addmm",
+    "addmm_",
+    "convert",
+    "explain",
+    "gated_linear",
+    "linear",
+    "matmul",
+    "nn",
+    "override",
+]

@@ -1,0 +1,191 @@
+"""Typed, documented forms of the operators in ``torch.ops.tcmm``.
+
+All of them take these options. One left at ``None`` takes the value of the ``override`` that is
+active when the product runs, else its default.
+
+``precision``
+    For float32: ``"ieee"``, ``"bf16x6"``, ``"fp16x3"`` or ``"tf32"``. The default follows
+    PyTorch's TF32 setting.
+``kernel``
+    Forces a family: ``"tiled"``, ``"wmma"``, ``"wgmma"``, ``"tiny"`` or ``"cublas"``. By default
+    the planner chooses.
+``batch_invariant``
+    Makes the bits of an output element independent of the other rows, columns and batches.
+"""
+
+import torch
+from torch import Tensor
+from torch.jit._builtins import _register_builtin
+
+from torch_tcmm._library import ops
+
+
+def matmul(
+    a: Tensor,
+    b: Tensor,
+    *,
+    out_dtype: torch.dtype | None = None,
+    precision: str | None = None,
+    kernel: str | None = None,
+    batch_invariant: bool | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Returns ``a @ b``, with the shape rules of ``torch.matmul``.
+
+    Args:
+        a: ``[..., M, K]`` or ``[K]``, with any strides.
+        b: ``[..., K, N]`` or ``[K]``, of the same dtype. Batch dimensions broadcast.
+        out_dtype: The inputs' dtype (default), float32 from half precision, or int32 from 8 bits.
+        precision: How float32 is multiplied.
+        kernel: A kernel family to force.
+        batch_invariant: Whether each element's bits must be independent of the rest of the batch.
+        out: Receives the result and sets its dtype. It may not overlap ``a`` or ``b``.
+    """
+    result: Tensor
+    if out is not None:
+        if out_dtype not in (None, out.dtype):
+            raise RuntimeError(f"tcmm: out_dtype is {out_dtype}, but out is {out.dtype}")
+        ops.matmul.out(
+            a, b, precision=precision, kernel=kernel, batch_invariant=batch_invariant, out=out
+        )
+        result = out
+    elif out_dtype is None and precision is None and kernel is None and batch_invariant is None:
+        # PyTorch takes about as long to parse four keywords as tcmm takes to plan the product.
+        result = ops.matmul.default(a, b)
+    else:
+        result = ops.matmul.default(
+            a,
+            b,
+            out_dtype=out_dtype,
+            precision=precision,
+            kernel=kernel,
+            batch_invariant=batch_invariant,
+        )
+    return result
+
+
+def addmm(
+    c: Tensor,
+    a: Tensor,
+    b: Tensor,
+    *,
+    beta: complex = 1,
+    alpha: complex = 1,
+    out_dtype: torch.dtype | None = None,
+    precision: str | None = None,
+    kernel: str | None = None,
+    batch_invariant: bool | None = None,
+) -> Tensor:
+    """Returns ``beta * c + alpha * (a @ b)``, rounded once.
+
+    ``c`` broadcasts to the product's shape and has the inputs' or the output's dtype. With
+    ``beta=0`` it is never read, so NaN in it does not spread. The rest is as for ``matmul``.
+    """
+    result: Tensor = ops.addmm.default(
+        c,
+        a,
+        b,
+        beta=beta,
+        alpha=alpha,
+        out_dtype=out_dtype,
+        precision=precision,
+        kernel=kernel,
+        batch_invariant=batch_invariant,
+    )
+    return result
+
+
+def addmm_(
+    c: Tensor,
+    a: Tensor,
+    b: Tensor,
+    *,
+    beta: complex = 1,
+    alpha: complex = 1,
+    precision: str | None = None,
+    kernel: str | None = None,
+    batch_invariant: bool | None = None,
+) -> Tensor:
+    """Overwrites ``c`` with ``beta * c + alpha * (a @ b)`` and returns it.
+
+    ``c`` has the product's shape and sets the output's dtype, so a bfloat16 product can be added
+    to a float32 buffer in one pass. It may not overlap ``a``, ``b`` or itself.
+    """
+    ops.addmm_.default(
+        c,
+        a,
+        b,
+        beta=beta,
+        alpha=alpha,
+        precision=precision,
+        kernel=kernel,
+        batch_invariant=batch_invariant,
+    )
+    return c
+
+
+def linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    *,
+    activation: str | None = None,
+    out_dtype: torch.dtype | None = None,
+    precision: str | None = None,
+    kernel: str | None = None,
+    batch_invariant: bool | None = None,
+) -> Tensor:
+    """Returns ``activation(x @ weight.T + bias) + residual``, rounded once.
+
+    ``x`` is ``[..., in_features]`` and ``weight`` is ``[out_features, in_features]``. ``bias`` and
+    ``residual`` broadcast to the result. ``activation`` is ``"relu"``, ``"gelu"`` (with erf),
+    ``"gelu_tanh"`` or ``"silu"``. A float32 ``residual`` makes the default output float32, and
+    autocast leaves it alone. The rest is as for ``matmul``.
+    """
+    result: Tensor = ops.linear.default(
+        x,
+        weight,
+        bias,
+        residual,
+        activation=activation,
+        out_dtype=out_dtype,
+        precision=precision,
+        kernel=kernel,
+        batch_invariant=batch_invariant,
+    )
+    return result
+
+
+def gated_linear(
+    x: Tensor,
+    gate_weight: Tensor,
+    up_weight: Tensor,
+    *,
+    activation: str = "silu",
+    out_dtype: torch.dtype | None = None,
+    precision: str | None = None,
+    kernel: str | None = None,
+    batch_invariant: bool | None = None,
+) -> Tensor:
+    """Returns ``activation(x @ gate_weight.T) * (x @ up_weight.T)``, rounded once.
+
+    The default is SwiGLU. The two weights have the same shape, and are read where they are. The
+    rest is as for ``linear``.
+    """
+    result: Tensor = ops.gated_linear.default(
+        x,
+        gate_weight,
+        up_weight,
+        activation=activation,
+        out_dtype=out_dtype,
+        precision=precision,
+        kernel=kernel,
+        batch_invariant=batch_invariant,
+    )
+    return result
+
+
+# TorchScript cannot compile keyword-only defaults, so it calls the operators in place of these.
+for _function in (matmul, addmm, addmm_, linear, gated_linear):
+    _register_builtin(_function, f"tcmm::{_function.__name__}")

@@ -1,0 +1,96 @@
+"""Shows what the planner would do, without running anything."""
+
+from dataclasses import dataclass
+
+import torch
+
+from torch_tcmm._library import ops
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a product would run.
+
+    Attributes:
+        kernel: The kernel family.
+        config: Its compiled configuration.
+        precision: The float32 mode that runs, which may differ from the one permitted.
+        shape: Batch, M, N and K, once batches are folded.
+        tile: M, N and K of a block's tile; zeros for cuBLAS.
+        split_k: How many partial sums make an output element.
+        copies: The operands that are copied first.
+        workspace_bytes: Memory taken besides the output, copies included.
+        reason: Why the planner chose this.
+    """
+
+    kernel: str
+    config: str
+    precision: str
+    shape: tuple[int, ...]
+    tile: tuple[int, ...]
+    split_k: int
+    copies: tuple[str, ...]
+    workspace_bytes: int
+    reason: str
+
+    def __str__(self) -> str:
+        batch, m, n, k = self.shape
+        rows = {
+            "kernel": self.kernel
+            if self.config in ("", self.kernel)
+            else f"{self.kernel} ({self.config})",
+            "shape": f"batch {batch}, M {m}, N {n}, K {k}",
+            "precision": self.precision,
+            "tile": " x ".join(map(str, self.tile)) if any(self.tile) else "not tiled by tcmm",
+            "split K": self.split_k if self.split_k > 1 else "none",
+            "copies": ", ".join(self.copies) or "none",
+            "workspace": f"{self.workspace_bytes:,} bytes",
+            "reason": self.reason,
+        }
+        return "\n".join(f"{label:<10} {value}" for label, value in rows.items())
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """A compiled kernel. ``kernel=name`` forces it, given one of ``dtypes`` and ``precision``."""
+
+    name: str
+    family: str
+    precision: str
+    tile: tuple[int, ...]
+    dtypes: tuple[torch.dtype, ...]
+
+
+def explain(
+    a: torch.Tensor,
+    b: torch.Tensor,
+    *,
+    gpu: str | None = None,
+    out_dtype: torch.dtype | None = None,
+    precision: str | None = None,
+    kernel: str | None = None,
+    batch_invariant: bool | None = None,
+) -> Plan:
+    """Returns the plan that ``matmul`` would run for the same arguments, or raises as it would.
+
+    Only shapes, strides, alignment and dtypes matter, so the operands may be CPU or meta tensors.
+    ``gpu`` names a card that need not be present, such as ``"H100"``. The default is the operands'
+    GPU, else the current one.
+    """
+    family, config, mode, shape, tile, split_k, copies, workspace, reason = ops._explain(
+        a, b, gpu, out_dtype, precision, kernel, batch_invariant
+    )
+    return Plan(
+        family, config, mode, tuple(shape), tuple(tile), split_k, tuple(copies), workspace, reason
+    )
+
+
+def configurations() -> list[Configuration]:
+    """Returns the table of compiled kernels, for tests and tuning. It may change in any release."""
+    rows = map(ops._configuration, range(ops._configuration_count()))
+    return [
+        Configuration(
+            name, family, precision, tuple(tile), tuple(getattr(torch, d) for d in dtypes)
+        )
+        for name, family, precision, tile, dtypes in rows
+    ]
