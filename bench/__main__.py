@@ -82,8 +82,8 @@ def main(argv: list[str], card: Card | None = None) -> int:
     arguments = parser.parse_args(argv)
     try:
         suites = chosen_suites(arguments)
-    except KeyError as name:
-        parser.error(f"{name} is not among the {parser.epilog}")
+    except KeyError as unknown:
+        parser.error(f"{unknown} is not among the {parser.epilog}")
     if not suites:
         parser.error(f"no row's label matches {arguments.match.pattern!r}")
     if card is None and not torch.cuda.is_available():

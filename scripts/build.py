@@ -15,7 +15,8 @@ LIBRARY = "tcmm"
 
 
 def project_version() -> str:
-    return re.findall(r'^version = "(.+)"', (ROOT / "pyproject.toml").read_text(), re.MULTILINE)[0]
+    metadata = (ROOT / "pyproject.toml").read_text()
+    return str(re.findall(r'^version = "(.+)"', metadata, re.MULTILINE)[0])
 
 
 def tool_path() -> str:
