@@ -1,0 +1,3 @@
+"""Helpers that the tests and the stress run share."""
+
+DEVICE = "cuda"

@@ -1,0 +1,92 @@
+"""Every row of the configuration table, forced on shapes at the edges of its own tile."""
+
+import pytest
+import torch
+
+from tests.support import paths
+from tests.support.checking import check
+from tests.support.tensors import small_integers
+from tests.support.variants import epilogues, layouts
+
+pytestmark = pytest.mark.gpu
+
+
+def test_tile_edges(config, served):
+    m, n, k = paths.tile_of(config)
+    shapes = [
+        (1, 1, 1),
+        (m, n, k),
+        (m - 1, n + 1, k + 1),
+        (m + 1, n - 1, k - 1),
+        (2 * m, 2 * n, 2 * k),
+        (2 * m + 3, 3 * n - 8, 19 * k + 5),  # An odd count of tiles; every stage is reused
+    ]
+    check(
+        path.case(*shape, **layout)
+        for path in served(config.name)
+        for shape in shapes
+        for layout in layouts("aligned")
+    )
+
+
+def test_unaligned_operands(config, served):
+    m, n, k = paths.tile_of(config)
+    check(
+        path.case(m + 5, 2 * n + 3, 3 * k + 7, **layout)
+        for path in served(config.name)
+        for layout in layouts("odd") + layouts("aligned", "offset")
+    )
+
+
+def test_more_tiles_than_the_gpu_holds_at_once(config, served):
+    m, n, k = paths.tile_of(config)
+    forms = [
+        {"a": "N+aligned", "b": "T+aligned"},
+        {"a": "T+aligned", "b": "N+aligned", "op": "linear", "addend": "row", "residual": True},
+    ]
+    for path in served(config.name):
+        grid = [path.case(22 * m + 5, 18 * n + 8, 2 * k + 8, **form) for form in forms]
+        batch = {"a_batch": (151,), "b_batch": (151,)}
+        check([*grid, path.case(2 * m + 1, n - 1, k + 1, **batch, **forms[0])])
+
+
+def test_long_sums(config, served):
+    m, n, k = paths.tile_of(config)
+    forms = [*layouts("aligned"), {"op": "addmm_", "wide_out": True}, {"normal": True}]
+    check(
+        path.case(m + 1, n - 1, 129 * k + 3, **form)
+        for path in served(config.name)
+        for form in forms
+    )
+
+
+def test_epilogues(config, served):
+    m, n, k = paths.tile_of(config)
+    check(
+        path.case(m + 9, n + 16, 2 * k + 16, **form)
+        for path in served(config.name)
+        for form in epilogues(path.dtype)
+    )
+
+
+def test_the_forced_row_is_the_one_planned(config, served):
+    for path in served(config.name):
+        for size in (1, 300):
+            square = small_integers(size, size, dtype=path.dtype)
+            plan = path.explain(square, square)
+            assert (plan.kernel, plan.config) == (config.family, config.name), (path, size)
+
+
+def test_only_hopper_code_and_bfloat16_fragments_may_be_missing():
+    """Keeps the other tests from skipping what ought to run."""
+    is_hopper = torch.cuda.get_device_capability() == (9, 0)
+    architectures = paths.built_architectures()
+    has_wgmma = is_hopper and 90 in architectures
+    has_bf16_wmma = torch.cuda.get_device_capability() >= (8, 0) and min(architectures) >= 80
+    for kernel in (*paths.FAMILIES, *paths.CONFIGS):
+        family = paths.CONFIGS[kernel].family if kernel in paths.CONFIGS else kernel
+        for path in paths.promised(kernel):
+            if family == "wgmma":
+                assert (paths.refusal(path) is None) == has_wgmma, (path, paths.refusal(path))
+            elif family != "wmma" or path.dtype == torch.float16 or has_bf16_wmma:
+                assert paths.refusal(path) is None, path

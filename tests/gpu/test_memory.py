@@ -1,0 +1,119 @@
+"""What a product allocates, and what happens when it cannot."""
+
+import functools
+
+import pytest
+import torch
+from torch.nn import functional
+
+import torch_tcmm
+from tests.support import DEVICE
+from tests.support.case import call, make_operands, plan_of
+from tests.support.checking import plan_summary
+from tests.support.paths import HALVES, TYPICAL
+from tests.support.reference import expect_equal, product
+from tests.support.tensors import small_integers
+from tests.support.tracing import peak_bytes
+from tests.support.variants import layouts
+
+pytestmark = pytest.mark.gpu
+
+MB = 1 << 20
+
+
+def extra_bytes(case):
+    """What the product allocates beyond its output, and its plan."""
+    operands = make_operands(case)
+    product_call = functools.partial(call, case, operands)
+    output_bytes = product_call().nbytes  # The first call may make cuBLAS's own workspace
+    return peak_bytes(product_call) - output_bytes, plan_of(case, operands)
+
+
+@pytest.mark.parametrize("kernel", ["default", "tiled", "wmma", "wgmma"])
+def test_a_large_aligned_product_allocates_only_its_output(kernel, served):
+    forms = [
+        *layouts(),
+        {"op": "linear", "b": "T", "addend": "row", "activation": "gelu", "residual": True},
+    ]
+    if kernel == "wgmma":
+        forms.append({"op": "gated_linear", "b": "T", "activation": "silu"})
+    for path in served(kernel, (torch.bfloat16, torch.float32)):
+        for form in forms if path.precision is None else []:
+            case = path.case(4096, 4096, 512, **form)
+            extra, plan = extra_bytes(case)
+            assert extra == 0, (case, plan_summary(plan))
+
+
+def test_workspace_is_what_explain_reports_and_is_bounded(family, served):
+    shapes = [(1000, 1000, 1001), (64, 64, 65536), (16, 2048, 4096), (768, 768, 8192)]
+    for path in served(family, TYPICAL):
+        for (m, n, k), layout in zip(shapes, layouts(), strict=True):
+            case = path.case(m, n, k, **layout)
+            extra, plan = extra_bytes(case)
+            assert extra == plan.workspace_bytes, (case, plan_summary(plan))
+            padded = (m + n + 256) * (k + 128) * path.dtype.itemsize
+            copies = padded * (1 if path.dtype in HALVES else 1.6) if plan.copies else 0
+            assert extra <= copies + (64 * MB if plan.split_k > 1 else MB), (case, extra)
+
+
+def test_split_operands_take_at_most_1_6_times_their_bytes(served):
+    for path in served("wgmma", (torch.float32, torch.int8, torch.int32, torch.int64)):
+        square = torch.empty(4096, 4096, dtype=path.dtype, device=DEVICE)
+        assert path.explain(square, square).workspace_bytes <= 1.6 * 2 * square.nbytes, path
+
+
+def test_workspace_grows_no_faster_than_the_work(family, served):
+    def workspace(path, m, n, k):
+        element = torch.empty(1, 1, dtype=path.dtype, device=DEVICE)
+        return path.explain(element.new_empty(m, k), element.new_empty(k, n)).workspace_bytes
+
+    for path in served(family, TYPICAL):
+        usual = workspace(path, 1001, 1001, 1001)
+        for shape in ((10010, 1001, 1001), (1001, 10010, 1001), (1001, 1001, 10010)):
+            assert workspace(path, *shape) <= 10 * usual + 64 * MB, (path, shape)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
+def test_a_broadcast_operand_is_never_expanded(dtype):
+    """Expanded, b or its gradient would take a hundred times as much as a."""
+    a = torch.empty(4096, 256, 1, 100, dtype=dtype, device=DEVICE).random_(-1, 2)
+    b = small_integers(256, 100, 100, dtype=dtype, limit=1)
+    leaves, results = (a.requires_grad_(), b.requires_grad_()), []
+    assert peak_bytes(lambda: results.append(torch_tcmm.matmul(a, b))) < 2.5 * a.nbytes
+    (out,), grad = results, a.detach()
+    assert peak_bytes(lambda: results.extend(torch.autograd.grad(out, leaves, grad))) < 5 * a.nbytes
+    for entry in (0, 255):
+        rows, matrix = grad[:, entry, 0], b.detach()[entry]
+        expect_equal(out.detach()[:, entry, 0], product(rows, matrix), "output", entry)
+        expect_equal(results[1][:, entry, 0], product(rows, matrix.T), "gradient of a", entry)
+        expect_equal(results[2][entry], product(rows.T, rows), "gradient of b", entry)
+
+
+def test_fused_layers_keep_no_more_for_backward_than_eager_ones():
+    x, gate, up = (t.requires_grad_() for t in small_integers(3, 512, 512, dtype=torch.bfloat16))
+
+    def kept(layer):
+        layer()
+        before = torch.cuda.memory_allocated()
+        output = layer()
+        return torch.cuda.memory_allocated() - before - output.nbytes
+
+    pairs = [
+        (lambda: torch_tcmm.linear(x, up, activation="relu"), lambda: (x @ up.T).relu()),
+        (lambda: torch_tcmm.linear(x, up, activation="gelu"), lambda: functional.gelu(x @ up.T)),
+        (
+            lambda: torch_tcmm.gated_linear(x, gate, up),
+            lambda: functional.silu(x @ gate.T) * (x @ up.T),
+        ),
+    ]
+    for index, (fused, eager) in enumerate(pairs):
+        assert kept(fused) <= kept(eager), index
+        with torch.no_grad():
+            assert kept(fused) == 0, index
+
+
+def test_running_out_of_memory_raises_and_the_next_call_works():
+    column = small_integers(1 << 20, 1, dtype=torch.float16)
+    with pytest.raises(torch.OutOfMemoryError):
+        torch_tcmm.matmul(column, column.T)
+    expect_equal(torch_tcmm.matmul(column[:9], column[:9].T), product(column[:9], column[:9].T))

@@ -1,0 +1,99 @@
+"""The ways to run a product, and which of them this build and GPU serve."""
+
+import functools
+import re
+from typing import NamedTuple
+
+import torch
+
+import torch_tcmm
+from tests.support import DEVICE
+from tests.support.case import Case
+from torch_tcmm._library import BUILD_INFO
+from torch_tcmm.plans import configurations
+
+HALVES = (torch.float16, torch.bfloat16)
+FLOATS = (*HALVES, torch.float32, torch.float64)
+COMPLEX = (torch.complex64, torch.complex128)
+INTEGERS = (torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64)
+SPLIT_MODES = ("bf16x6", "fp16x3")
+# One of each kind of arithmetic, for tests that are too long to run on every dtype.
+TYPICAL = (torch.bfloat16, torch.float32, torch.int8, torch.int32)
+
+
+class Path(NamedTuple):
+    kernel: str | None
+    dtype: torch.dtype
+    precision: str | None = None
+
+    def __repr__(self):
+        return "/".join(str(part).removeprefix("torch.") for part in self if part)
+
+    @property
+    def options(self):
+        return {"kernel": self.kernel, "precision": self.precision}
+
+    def matmul(self, a, b, **options):
+        return torch_tcmm.matmul(a, b, **self.options, **options)
+
+    def explain(self, a, b, **options):
+        return torch_tcmm.explain(a, b, **self.options, **options)
+
+    def case(self, m, n, k, **fields):
+        return Case(m, n, k, self.dtype, **self.options, **fields)
+
+
+def _paths(kernel, dtypes, float32_modes=()):
+    plain = [Path(kernel, dtype) for dtype in dtypes]
+    return plain + [Path(kernel, torch.float32, mode) for mode in float32_modes]
+
+
+# What each value of `kernel` promises on a Hopper card with a Hopper build.
+FAMILIES = {
+    "default": _paths(None, FLOATS + COMPLEX + INTEGERS, (*SPLIT_MODES, "tf32")),
+    "tiled": _paths("tiled", FLOATS + INTEGERS),
+    "wmma": _paths("wmma", HALVES),
+    "wgmma": _paths("wgmma", HALVES + INTEGERS, SPLIT_MODES),
+    "cublas": _paths("cublas", FLOATS + COMPLEX, ("tf32",)),
+    "tiny": _paths("tiny", FLOATS),
+}
+
+CONFIGS = {config.name: config for config in configurations() if config.family != "cublas"}
+
+
+def tile_of(config):
+    """The row's tile, as M, N and K. A side that it does not tile gets a small stand-in."""
+    return tuple(side if side > 1 else 8 for side in config.tile)
+
+
+def built_architectures():
+    """Such as [80, 90], for a build for "8.0 9.0+PTX"."""
+    return [int(re.sub(r"\D", "", name)) for name in BUILD_INFO["architectures"]]
+
+
+def promised(kernel):
+    """The paths of a family, or of one row of the configuration table."""
+    if kernel in FAMILIES:
+        return FAMILIES[kernel]
+    config = CONFIGS[kernel]
+    precision = config.precision if config.precision in SPLIT_MODES else None
+    return [Path(kernel, dtype, precision) for dtype in config.dtypes]
+
+
+@functools.cache
+def refusal(path, **options):
+    """Why this build or GPU cannot run `path`, or None if it can."""
+    square = torch.empty(64, 64, dtype=path.dtype, device=DEVICE)
+    try:
+        path.explain(square, square, **options)
+    except RuntimeError as error:
+        return str(error).splitlines()[0]
+    return None
+
+
+def served(kernel, dtypes=None, **options):
+    return [
+        path
+        for path in promised(kernel)
+        if (dtypes is None or path.dtype in dtypes) and not refusal(path, **options)
+    ]
