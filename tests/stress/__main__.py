@@ -1,0 +1,94 @@
+"""Checks seeded random products over every operator, kernel, dtype, option and layout.
+
+python -m tests.stress
+PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool memcheck python -m tests.stress --tour
+"""
+
+import argparse
+import functools
+import multiprocessing
+import os
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import torch
+
+from tests.stress import runner
+from tests.stress.cases import tour
+from tests.support import paths
+from tests.support.case import Case
+
+COMMAND = "python -m tests.stress"
+SEEDS_A_TASK = 250
+FAILURES_SHOWN = 25
+
+
+def parse_arguments(argv):
+    parser = argparse.ArgumentParser(
+        COMMAND, description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("--count", type=int, default=100_000, help="how many products (default %(default)s)")
+    add("--seed", type=int, default=0, help="of the first product; the others count up from it")
+    workers = min(12, len(os.sched_getaffinity(0)))
+    add("--workers", type=int, default=workers, help="processes, each with about 2 GB on the GPU")
+    add("--group", type=int, default=25, help="products between waits; 1 pins a kernel's fault")
+    add("--tour", action="store_true", help="run only a few small products on each configuration")
+    add("--case", help="run only this product, as a failure prints it")
+    arguments = parser.parse_args(argv)
+    if min(arguments.count, arguments.workers, arguments.group) < 1:
+        parser.error("--count, --workers and --group must be at least 1")
+    return arguments
+
+
+def tallies(arguments):
+    """The results, as they come in."""
+    if arguments.case:
+        yield runner.run_cases([eval(arguments.case, {"Case": Case, "torch": torch})], 1)
+        return
+    if arguments.tour:
+        yield runner.run_cases(tour(), 1)
+        return
+    seeds = range(arguments.seed, arguments.seed + arguments.count)
+    tasks = [seeds[start : start + SEEDS_A_TASK] for start in range(0, len(seeds), SEEDS_A_TASK)]
+    run_task = functools.partial(runner.run_seeds, group_size=arguments.group)
+    if min(arguments.workers, len(tasks)) == 1:
+        yield from map(run_task, tasks)
+        return
+    # Workers fork from one process that has imported torch but has not touched CUDA.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([runner.__name__])
+    with ProcessPoolExecutor(arguments.workers, context, torch.set_num_threads, (1,)) as pool:
+        yield from pool.map(run_task, tasks)
+
+
+def main(argv=None):
+    arguments = parse_arguments(argv)
+    if not torch.cuda.is_available():
+        sys.exit(f"{COMMAND} needs a CUDA GPU")
+    rows, total, start = runner.served_rows(), runner.Tally(), time.monotonic()
+    for tally in tallies(arguments):
+        for line in tally.failures[: max(0, FAILURES_SHOWN - len(total.failures))]:
+            print(f"FAILED {COMMAND} {line}", flush=True)
+        total.add(tally)
+        if total.gpu_lost:
+            print("Stopped, since a kernel faulted.")
+            break
+        if total.products % 10_000 == 0:
+            print(f"{total.products} products, {time.monotonic() - start:.0f} s", flush=True)
+
+    print("Rows that ran:", ", ".join(f"{name} {n}" for name, n in sorted(total.rows.items())))
+    if unserved := [name for name in paths.CONFIGS if name not in rows]:
+        print("Rows that this build or GPU does not serve:", ", ".join(unserved))
+    is_survey = arguments.tour or (not arguments.case and arguments.count >= 100 * len(rows))
+    missed = [name for name in rows if is_survey and name not in total.rows]
+    if missed:
+        print("FAILED: rows that never ran:", ", ".join(missed))
+    seconds = time.monotonic() - start
+    print(f"{total.products} products, {len(total.failures)} failed, in {seconds:.0f} s")
+    return 1 if total.failures or missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

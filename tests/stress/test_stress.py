@@ -1,0 +1,66 @@
+"""A short stress run, and proof that its checks can fail."""
+
+import re
+
+import pytest
+import torch
+
+from tests.stress.__main__ import main
+from tests.support import case as case_module
+from tests.support.case import Case
+from tests.support.checking import check
+
+pytestmark = pytest.mark.gpu
+
+
+def drop_the_last_term(call, case, operands):
+    return call(case, operands._replace(a=operands.a[:, :-1], b=operands.b[:-1]))
+
+
+def leave_the_last_row_unwritten(call, case, operands):
+    out = operands.a.new_empty(case.out_shape)
+    torch.ops.tcmm.matmul.out(operands.a[:-1], operands.b, out=out[:-1])
+    return out
+
+
+def read_past_the_rows_of_a(call, case, operands):
+    a = operands.a.as_strided((case.m, case.k + 1), operands.a.stride())
+    return call(case, operands._replace(a=a, b=torch.nn.functional.pad(operands.b, (0, 0, 0, 1))))
+
+
+def write_past_the_output(call, case, operands):
+    operands.out.as_strided((1, case.n + 1), operands.out.stride()).zero_()
+    return call(case, operands)
+
+
+def plant(monkeypatch, fault):
+    call = case_module.call
+    monkeypatch.setattr(case_module, "call", lambda *arguments: fault(call, *arguments))
+
+
+@pytest.mark.parametrize(
+    ("fault", "op", "symptom"),
+    [
+        (drop_the_last_term, "matmul", r"wrong \(0 NaN\)"),
+        (leave_the_last_row_unwritten, "matmul", r"\(40 NaN\) within \[69..69"),
+        (read_past_the_rows_of_a, "matmul", r"\(2800 NaN\)"),
+        (write_past_the_output, "matmul_out", "2 stray bytes"),
+    ],
+)
+def test_a_planted_fault_is_caught(monkeypatch, fault, op, symptom):
+    plant(monkeypatch, fault)
+    with pytest.raises(AssertionError, match=symptom):
+        check([Case(70, 40, 64, torch.float16, op, a="N+aligned", out="N+aligned")])
+
+
+def test_a_failure_prints_a_command_that_repeats_it(monkeypatch, capsys):
+    plant(monkeypatch, lambda call, case, operands: call(case, operands).add_(1))
+    assert main(["--count", "5"]) == 1
+    line = capsys.readouterr().out.splitlines()[0]
+    assert main(["--case", re.search('--case "(.*)"', line)[1]]) == 1
+    assert capsys.readouterr().out.splitlines()[0] == line
+
+
+@pytest.mark.parametrize("arguments", [["--count", "1000", "--workers", "1"], ["--tour"]], ids=str)
+def test_a_short_run_passes(arguments, capsys):
+    assert main(arguments) == 0, capsys.readouterr().out
