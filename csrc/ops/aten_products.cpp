@@ -171,7 +171,6 @@ void product_kernel(const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
   } catch (const Error&) {
     if (active_override().batch_invariant.value_or(false)) throw;
   }
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): set before this kernel is registered
   form.aten_kernel->callBoxed(handle, keys, stack);
 }
 

@@ -76,7 +76,7 @@ Outputs differentiate(const Call& call, Slope slope, const Compute& compute) {
     if (node && output->defined()) autograd::set_history(*output, node);
   }
   set_tangents(call, outputs, values);
-  if (node) node->save_outputs({call, outputs.out}, values.preactivation, values.up_product);
+  if (node) node->complete({call, outputs.out}, values.preactivation, values.up_product);
   return outputs;
 }
 

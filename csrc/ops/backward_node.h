@@ -44,10 +44,13 @@ class ProductBackward final : public autograd::TraceableFunction {
     return node;
   }
 
-  /// Completes the node once its outputs have their history and their tangents.
-  void save_outputs(Recipe recipe, const Tensor& preactivation, const Tensor& up_product) {
+  /// Saves the rest, once the outputs have their history and their tangents.
+  void complete(Recipe recipe, const Tensor& preactivation, const Tensor& up_product) {
     recipe_ = std::move(recipe);
     kept_ = {{{preactivation, /*is_output=*/true}, {up_product, /*is_output=*/true}}};
+#if __has_include(<torch/csrc/autograd/node_creation_hook.h>)
+    autograd::fire_node_creation_hooks(getptr());
+#endif
   }
 
   std::string name() const override { return "TcmmProductBackward"; }
@@ -110,9 +113,10 @@ class ProductBackward final : public autograd::TraceableFunction {
     template <class Visit>
     void for_each_field(const Visit& visit) {
       auto& [a, b, up, preactivation, up_product] = values;
-      std::apply(
-          [&](auto&... field) { (visit(field), ...); },
-          std::tuple_cat(recipe.fields(), std::tie(a, b, up, preactivation, up_product, wanted)));
+      const auto visit_all = [&](auto&... field) { (visit(field), ...); };
+      std::apply(visit_all, recipe.fields());
+      std::apply(visit_all, wanted);
+      visit_all(a, b, up, preactivation, up_product);
     }
 
     /// `grads` has an entry for `out`, then one for each output that was kept.
@@ -144,7 +148,6 @@ class ProductBackward final : public autograd::TraceableFunction {
     return state.backward(grads);
   }
 
-  // NOLINTNEXTLINE(cppcoreguidelines-rvalue-reference-param-not-moved)
   autograd::variable_list apply(autograd::variable_list&& grads) override {
     const std::scoped_lock lock(mutex_);
     return unpack_state().backward(grads);

@@ -14,7 +14,7 @@ Tensor allocate_on_cpu(c10::SymIntArrayRef shape, ScalarType dtype, const Tensor
   return at::detail::empty_cpu(C10_AS_INTARRAYREF_SLOW(shape), dtype);
 }
 
-Tensor multiply(const Tensor& a, const Tensor& b) {
+Tensor batched_product(const Tensor& a, const Tensor& b) {
   const auto batch = [](const Tensor& matrix) { return matrix.sizes().slice(0, matrix.dim() - 2); };
   // matmul would copy a broadcast batch once for each use; einsum folds it into the rows instead.
   const bool broadcasts = a.dim() > 2 && b.dim() > 2 && batch(a) != batch(b);
@@ -33,12 +33,12 @@ void compute_on_cpu(const Call& call, const Checked& checked, const Outputs& out
   const ScalarType dtype = at::toOpMathType(checked.out_dtype);
   const Tensor a = call.a.to(dtype);
 
-  Tensor value = scaled(multiply(a, call.b.to(dtype)), checked.alpha);
+  Tensor value = scaled(batched_product(a, call.b.to(dtype)), checked.alpha);
   if (checked.reads_addend) value.add_(scaled(call.addend.to(dtype), checked.beta));
   if (outputs.preactivation.defined()) outputs.preactivation.copy_(value);
   value = activate(checked.activation, value);
   if (call.up.defined()) {
-    const Tensor up_product = multiply(a, call.up.to(dtype));
+    const Tensor up_product = batched_product(a, call.up.to(dtype));
     if (outputs.up_product.defined()) outputs.up_product.copy_(up_product);
     value.mul_(up_product);
   }

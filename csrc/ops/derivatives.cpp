@@ -23,7 +23,7 @@ Tensor cast(const Tensor& tensor, ScalarType dtype) {
   return tensor.defined() && tensor.scalar_type() != dtype ? tensor.to(dtype) : tensor;
 }
 
-Tensor adjoint(const Tensor& matrix) {
+Tensor conjugate_transpose(const Tensor& matrix) {
   return matrix.is_complex() ? matrix.conj().transpose(-2, -1) : matrix.transpose(-2, -1);
 }
 
@@ -157,7 +157,7 @@ PerInput<Tensor> input_gradients(const Recipe& recipe, const ForwardValues& valu
     const Tensor rounded = cast(grad, recipe.input_dtype);
     if (wanted[kA]) {
       result[kA] = operand_gradient({.a = rounded,
-                                     .b = adjoint(right_value),
+                                     .b = conjugate_transpose(right_value),
                                      .addend = result[kA],
                                      .alpha = alpha,
                                      .options = options},
@@ -165,7 +165,8 @@ PerInput<Tensor> input_gradients(const Recipe& recipe, const ForwardValues& valu
     }
     if (wanted[right]) {
       result[right] = operand_gradient(
-          {.a = adjoint(values.a), .b = rounded, .alpha = alpha, .options = options}, right_form);
+          {.a = conjugate_transpose(values.a), .b = rounded, .alpha = alpha, .options = options},
+          right_form);
     }
   };
   through_product(z_grad, recipe.alpha.conj(), kB, values.b, recipe.b);

@@ -48,7 +48,6 @@ void* address_of(const Tensor& tensor, bool is_written) {
     return is_written ? tensor.mutable_data_ptr() : const_cast<void*>(tensor.const_data_ptr());
   }
   constexpr intptr_t kAlignedBase = 1 << 20;
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): only its alignment is ever read
   return reinterpret_cast<void*>(kAlignedBase + tensor.storage_offset() * tensor.element_size());
 }
 

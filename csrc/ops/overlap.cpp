@@ -28,7 +28,6 @@ int64_t reach_of(std::span<const Term> terms) {
 
 /// Whether the terms, in order of falling stride, can sum to `target`. Each term has only the few
 /// values to try that leave the rest within reach of the others.
-// NOLINTNEXTLINE(misc-no-recursion): one level for each dimension
 bool search(std::span<const Term> terms, int64_t target, int& budget) {
   if (target == 0 || --budget < 0) return true;
   int64_t divisor = 0;

@@ -33,7 +33,6 @@ at::Tensor addmm(const at::Tensor& c, const at::Tensor& a, const at::Tensor& b,
                  std::optional<at::ScalarType> out_dtype = {}, const CallOptions& options = {});
 
 /// `beta * c + alpha * (a @ b)` into `c`, whose dtype is the output's.
-// NOLINTNEXTLINE(readability-identifier-naming): PyTorch's mark of an in-place operator
 at::Tensor& addmm_(at::Tensor& c, const at::Tensor& a, const at::Tensor& b,
                    const at::Scalar& beta = 1, const at::Scalar& alpha = 1,
                    const CallOptions& options = {});
