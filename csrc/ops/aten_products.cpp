@@ -168,8 +168,9 @@ void product_kernel(const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
       stack->emplace_back(std::move(result));
       return;
     }
-  } catch (const Error&) {
-    if (active_override().batch_invariant.value_or(false)) throw;
+  } catch (const Error& refusal) {
+    TORCH_CHECK(!active_override().batch_invariant.value_or(false), refusal.what(), " (in ",
+                form.product.name, ", which a batch_invariant override does not leave to PyTorch)");
   }
   form.aten_kernel->callBoxed(handle, keys, stack);
 }

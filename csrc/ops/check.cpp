@@ -157,6 +157,7 @@ RequestedOptions parse_options(const CallOptions& options) {
 }
 
 void check_dense(const Tensor& tensor, const char* name) {
+  if (!tensor.defined()) fail(name, " must be a tensor, but is None");
   if (tensor.is_nested()) {
     fail(name, " is a nested tensor, but must be dense (strided); pad it, or pass its values()");
   }
@@ -177,10 +178,8 @@ void check_placement(const Tensor& tensor, const char* name, const Call& call) {
 
 Checked check(const Call& call) {
   const ArgumentNames& names = call.names;
-  if (!call.a.defined() || !call.b.defined()) {
-    fail(names.a, " and ", names.b, " must be tensors, but one is None");
-  }
   check_dense(call.a, names.a);
+  check_dense(call.b, names.b);
   check_placement(call.b, names.b, call);
   check_placement(call.up, names.up, call);
   check_placement(call.addend, names.addend, call);

@@ -23,7 +23,7 @@ struct Checked {
 /// Checks layouts, devices, dtypes, shapes and options. Sizes may be symbolic.
 Checked check(const Call& call);
 
-/// Refuses sparse and nested tensors, whose sizes and strides mean something else.
+/// Refuses None, and sparse and nested tensors, whose sizes and strides mean something else.
 void check_dense(const Tensor& tensor, const char* name);
 
 /// Checks that `tensor`, if it is defined, is dense and on the operands' device.

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "core/error.h"
 #include "ops/primitives.h"
 #include "tcmm/ops.h"
 
@@ -11,8 +12,11 @@ namespace tcmm {
 
 TORCH_LIBRARY(tcmm, library) {
   const auto define = [&](const std::string& head, const std::string& tail) {
-    const std::string options = "str? precision=None, str? kernel=None, bool? batch_invariant=None";
-    library.def((head + ", " + options + tail).c_str(), {at::Tag::pt2_compliant_tag});
+    // Inductor sees only the primitives, and cannot pass one a keyword named "kernel".
+    const char* kernel = head.starts_with('_') ? "kernel_name" : "kernel";
+    const std::string schema = concat(head, ", str? precision=None, str? ", kernel,
+                                      "=None, bool? batch_invariant=None", tail);
+    library.def(schema.c_str(), {at::Tag::pt2_compliant_tag});
   };
   define("matmul(Tensor a, Tensor b, *, ScalarType? out_dtype=None", ") -> Tensor");
   define("matmul.out(Tensor a, Tensor b, *", ", Tensor(a!) out) -> Tensor(a!)");

@@ -27,6 +27,9 @@ void evaluate_in_place(const Call& call) {
                                precision, kernel, batch_invariant);
 }
 
+/// The same, for torch.func.functionalize, which can rewrite only ATen's in-place operators.
+void evaluate_and_copy(const Call& call) { call.addend.copy_(evaluate(call)); }
+
 /// `weight.T`, once it is known to fit `x`.
 Tensor transposed_weight(const Tensor& x, const Tensor& weight, const char* name) {
   check_dense(x, "x");
@@ -45,8 +48,10 @@ Tensor matmul(const Tensor& a, const Tensor& b, OptionalDtype out_dtype, Optiona
       {.a = a, .b = b, .out_dtype = out_dtype, .options = {precision, kernel, batch_invariant}});
 }
 
+template <void (&kOverwrite)(const Call&)>
 Tensor& matmul_out(const Tensor& a, const Tensor& b, OptionalName precision, OptionalName kernel,
                    OptionalFlag batch_invariant, Tensor& out) {
+  check_dense(out, "out");
   const CallOptions options{precision, kernel, batch_invariant};
   const Call call{.a = a, .b = b, .out_dtype = out.scalar_type(), .options = options};
   const Checked checked = check(call);
@@ -59,13 +64,14 @@ Tensor& matmul_out(const Tensor& a, const Tensor& b, OptionalName precision, Opt
         "grad; drop out=, or call it under torch.no_grad()");
   }
   at::native::resize_output_symint(out, checked.shape);
-  evaluate_in_place(update_of(out, a, b, /*beta=*/0, /*alpha=*/1, options));
+  kOverwrite(update_of(out, a, b, /*beta=*/0, /*alpha=*/1, options));
   return out;
 }
 
 Tensor addmm(const Tensor& c, const Tensor& a, const Tensor& b, const Scalar& beta,
              const Scalar& alpha, OptionalDtype out_dtype, OptionalName precision,
              OptionalName kernel, OptionalFlag batch_invariant) {
+  check_dense(c, "c");
   return evaluate({.a = a,
                    .b = b,
                    .addend = c,
@@ -75,12 +81,14 @@ Tensor addmm(const Tensor& c, const Tensor& a, const Tensor& b, const Scalar& be
                    .options = {precision, kernel, batch_invariant}});
 }
 
+template <void (&kOverwrite)(const Call&)>
 Tensor& addmm_in_place(Tensor& c, const Tensor& a, const Tensor& b, const Scalar& beta,
                        const Scalar& alpha, OptionalName precision, OptionalName kernel,
                        OptionalFlag batch_invariant) {
+  check_dense(c, "c");
   const Call call = update_of(c, a, b, beta, alpha, {precision, kernel, batch_invariant});
   check_destination(c, "c", call, check(call));
-  evaluate_in_place(call);
+  kOverwrite(call);
   return c;
 }
 
@@ -116,9 +124,9 @@ Tensor gated_linear(const Tensor& x, const Tensor& gate_weight, const Tensor& up
 
 void register_operators(torch::Library& library) {
   library.impl("matmul", TORCH_FN(matmul));
-  library.impl("matmul.out", TORCH_FN(matmul_out));
+  library.impl("matmul.out", TORCH_FN(matmul_out<evaluate_in_place>));
   library.impl("addmm", TORCH_FN(addmm));
-  library.impl("addmm_", TORCH_FN(addmm_in_place));
+  library.impl("addmm_", TORCH_FN(addmm_in_place<evaluate_in_place>));
   library.impl("linear", TORCH_FN(linear));
   library.impl("gated_linear", TORCH_FN(gated_linear));
 }
@@ -129,5 +137,10 @@ TORCH_LIBRARY_IMPL(tcmm, CompositeImplicitAutograd, library) { register_operator
 
 // vmap does not look inside a composite unless it is told to.
 TORCH_LIBRARY_IMPL(tcmm, FuncTorchBatchedDecomposition, library) { register_operators(library); }
+
+TORCH_LIBRARY_IMPL(tcmm, Functionalize, library) {
+  library.impl("matmul.out", &matmul_out<evaluate_and_copy>);
+  library.impl("addmm_", &addmm_in_place<evaluate_and_copy>);
+}
 
 }  // namespace tcmm::ops

@@ -65,6 +65,18 @@ def test_a_graph_lowered_without_grad_still_gives_gradients():
     assert_close(result_and_gradients(lowered, x), result_and_gradients(module, x))
 
 
+def test_functionalize_rewrites_the_operators_that_write_in_place():
+    module, x = EveryOperator(), torch.randn(2, 3, 4)
+    assert_close(torch.func.functionalize(module)(x), module(x))
+
+
+@pytest.mark.slow
+def test_inductor_passes_every_option_on():
+    module, x = EveryOperator(), torch.randn(2, 3, 4)
+    compiled = torch.compile(module, fullgraph=True)
+    assert_close(result_and_gradients(compiled, x), result_and_gradients(module, x))
+
+
 def test_compiled_autograd():
     module, x = EveryOperator(), torch.randn(2, 3, 4)
     _, *expected = result_and_gradients(module, x)

@@ -27,6 +27,7 @@ REFUSALS = {
     r"weight has the layout Sparse": lambda: tcmm.linear(M, M.to_sparse()),
     r"a is a nested tensor": lambda: tcmm.matmul(jagged(), M),
     r"x is a nested tensor": lambda: tcmm.linear(jagged(), M),
+    r"c must be a tensor, but is None": lambda: tcmm.addmm(None, M, M),
     r"kernel 'fast'.*'tiled'": lambda: tcmm.matmul(M, M, kernel="fast"),
     r"precision 'high'.*'ieee'": lambda: tcmm.matmul(M.half(), M.half(), precision="high"),
     r"activation 'tanh'.*'relu'": lambda: tcmm.linear(M, M, activation="tanh"),
