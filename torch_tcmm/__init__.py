@@ -1,10 +1,13 @@
 """Fast matrix products for PyTorch. Importing this package registers ``torch.ops.tcmm``."""
 
 from torch_tcmm import nn
+from torch_tcmm._library import BUILD_INFO as _BUILD_INFO
 from torch_tcmm.convert import convert
 from torch_tcmm.functional import addmm, addmm_, gated_linear, linear, matmul
 from torch_tcmm.overriding import override
 from torch_tcmm.plans import Plan, explain
+
+__version__: str = _BUILD_INFO["version"]
 
 __all__ = [
     "Plan",

@@ -1,0 +1,86 @@
+"""`explain` for a card that is not there, which also shows how tensors are described."""
+
+import math
+
+import pytest
+import torch
+
+import torch_tcmm as tcmm
+from tests.ops.reference import SHAPES
+from torch_tcmm.plans import configurations
+
+
+def matrix(*shape, dtype=torch.bfloat16):
+    return torch.empty(shape, dtype=dtype, device="meta")
+
+
+def on_h100(a, b, **options):
+    return tcmm.explain(a, b, gpu="H100", **options)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "family"),
+    [(torch.bfloat16, "wgmma"), (torch.float32, "tiled"), (torch.complex64, "cublas")],
+)
+def test_a_large_aligned_product_needs_no_workspace(dtype, family):
+    plan = on_h100(matrix(8192, 4096, dtype=dtype), matrix(4096, 8192, dtype=dtype))
+    assert (plan.kernel, plan.copies, plan.workspace_bytes) == (family, (), 0)
+
+
+@pytest.mark.parametrize(
+    ("a_shape", "b_shape"), [*SHAPES, ((2, 1, 3, 1, 4, 2, 3), (3, 1, 2, 1, 3, 2))], ids=str
+)
+def test_it_plans_the_whole_of_the_product(a_shape, b_shape):
+    a, b = matrix(*a_shape), matrix(*b_shape)
+    batch, m, n, k = on_h100(a, b).shape
+    assert (batch * m * n, k) == (math.prod((a @ b).shape), a_shape[-1])
+
+
+def test_a_batch_folds_whatever_the_stride_of_a_size_one_dimension():
+    rows = matrix(1, 384, 4096).transpose(0, 1)
+    assert on_h100(rows, matrix(4096, 4096)).shape == on_h100(rows[:, 0], matrix(4096, 4096)).shape
+
+
+def test_cpu_and_meta_tensors_get_the_same_plan_and_their_offset_counts():
+    aligned, shifted = (
+        torch.empty(2048 * 2048 + 1).half()[start:][: 2048**2].view(2048, 2048) for start in (0, 1)
+    )
+    assert on_h100(aligned, aligned) == on_h100(aligned.to("meta"), aligned.to("meta"))
+    assert on_h100(shifted, aligned) != on_h100(aligned, aligned)
+
+
+def test_the_default_precision_follows_pytorch(monkeypatch):
+    a = matrix(4096, 4096, dtype=torch.float32)
+    assert on_h100(a, a).precision == "ieee"
+    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+    assert on_h100(a, a).precision == "tf32"
+    assert on_h100(a, a, precision="ieee").precision == "ieee"
+
+
+def test_it_raises_as_matmul_would():
+    with pytest.raises(RuntimeError, match="inner sizes 3 and 4"):
+        on_h100(matrix(2, 3), matrix(4, 5))
+    with pytest.raises(RuntimeError, match="complex64"):
+        on_h100(*[matrix(8, 8, dtype=torch.complex64)] * 2, kernel="wmma")
+    with pytest.raises(RuntimeError, match=r"Z80.*H100"):
+        tcmm.explain(matrix(2, 2), matrix(2, 2), gpu="Z80")
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
+def test_with_no_gpu_it_asks_for_a_name():
+    with pytest.raises(RuntimeError, match='gpu="H100"'):
+        tcmm.explain(matrix(2, 2), matrix(2, 2))
+
+
+def test_printing_shows_the_plan():
+    plan = on_h100(matrix(4095, 4095), matrix(4095, 4095))
+    shown = [plan.config, plan.reason, " x ".join(map(str, plan.tile)), f"{plan.workspace_bytes:,}"]
+    assert all(part in str(plan) for part in shown)
+
+
+@pytest.mark.parametrize("row", configurations(), ids=lambda row: row.name)
+def test_each_configuration_can_be_forced(row):
+    for dtype in row.dtypes:
+        a = matrix(64, 8, 8, dtype=dtype)
+        plan = on_h100(a, a, kernel=row.name, precision=row.precision)
+        assert (plan.kernel, plan.config) == (row.family, row.name)
