@@ -44,12 +44,17 @@ def train(model: torch.nn.Module, device: str) -> None:
             print(f"  step {step:3}  loss {loss.item():.4f}")
 
 
-def export_and_reload(model: torch.nn.Module) -> torch.nn.Module:
+def export_and_reload(model: torch.nn.Module, example: torch.Tensor) -> torch.nn.Module:
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*torch.jit.*")  # TorchScript is deprecated
-        path = Path(folder) / "model.pt"
-        torch.jit.script(model).save(path)
-        return torch.jit.load(path)
+        path = Path(folder) / "model.pt2"
+        if hasattr(torch.jit, "script"):
+            print("Saving it with TorchScript.")
+            torch.jit.script(model).save(path)
+            return torch.jit.load(path)
+        print(f"Saving it with torch.export, as torch {torch.__version__} has no TorchScript.")
+        torch.export.save(torch.export.export(model, (example,)), path)
+        return torch.export.load(path).module()
 
 
 def main() -> None:
@@ -61,11 +66,11 @@ def main() -> None:
 
     points, arms = spirals(4096, device)
     with torch.no_grad():
-        logits = export_and_reload(model)(points)
+        logits = export_and_reload(model, points)(points)
         assert torch.equal(logits, model(points)), "the reloaded model gives other results"
     accuracy = (logits.argmax(1) == arms).float().mean().item()
     assert accuracy > 0.95, f"the model did not learn: its accuracy is {accuracy:.1%}"
-    print(f"The reloaded TorchScript copy gives the same bits, and is {accuracy:.1%} accurate.")
+    print(f"The reloaded copy gives the same bits, and is {accuracy:.1%} accurate.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 // Uses tcmm from C++, with no Python in the process: on the GPU if there is one, else on the CPU.
+// Usage: example [MODEL], where MODEL is a TorchScript file from save_model.py.
 
 #include <tcmm/ops.h>
 #include <torch/cuda.h>
@@ -18,10 +19,6 @@ bool check(std::string_view what, const torch::Tensor& result, const torch::Tens
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 2) {
-    std::cerr << "usage: " << argv[0] << " MODEL, a file written by save_model.py\n";
-    return 2;
-  }
   const torch::Device device = torch::cuda::is_available() ? torch::kCUDA : torch::kCPU;
   const torch::Tensor x = torch::randn({16, 64}, device);
   const torch::Tensor w = torch::randn({64, 32}, device).requires_grad_();
@@ -38,9 +35,11 @@ int main(int argc, char** argv) {
     right &= check("override", torch::matmul(x, w), expected);
   }
 
-  torch::jit::Module model = torch::jit::load(argv[1], device);
-  const torch::Tensor weight = model.attr("weight").toTensor();
-  const torch::Tensor bias = model.attr("bias").toTensor();
-  right &= check("TorchScript", model.forward({x}).toTensor(), at::linear(x, weight, bias).relu());
+  if (argc > 1) {
+    torch::jit::Module model = torch::jit::load(argv[1], device);
+    const torch::Tensor layer =
+        at::linear(x, model.attr("weight").toTensor(), model.attr("bias").toTensor());
+    right &= check("TorchScript", model.forward({x}).toTensor(), layer.relu());
+  }
   return right ? 0 : 1;
 }

@@ -66,14 +66,23 @@ def test_wheel_ships_its_types_and_pins_its_torch(from_wheel):
     assert f"Requires-Dist: torch=={torch.__version__.split('+')[0]}\n" in metadata.read_text()
 
 
-def test_wheel_serves_a_cpp_program_with_no_python(from_wheel, tmp_path):
-    run("cmake", EXAMPLE, f"-DCMAKE_PREFIX_PATH={from_wheel.package}", cwd=tmp_path)
-    run("cmake", "--build", ".", cwd=tmp_path)
-    from_wheel.python(EXAMPLE / "save_model.py", tmp_path / "model.pt")
-    output = run("./example", "model.pt", cwd=tmp_path)
-    assert output.count(": ok") == 4
+@pytest.fixture(scope="module")
+def cpp_program(from_wheel, tmp_path_factory):
+    tree = tmp_path_factory.mktemp("example")
+    run("cmake", EXAMPLE, f"-DCMAKE_PREFIX_PATH={from_wheel.package}", cwd=tree)
+    run("cmake", "--build", ".", cwd=tree)
+    return tree / "example"
 
-    libraries = run("ldd", "example", cwd=tmp_path)
+
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
+def test_wheel_lets_a_cpp_program_load_torchscript(from_wheel, cpp_program, tmp_path):
+    from_wheel.python(EXAMPLE / "save_model.py", tmp_path / "model.pt")
+    assert "TorchScript: ok" in run(cpp_program, "model.pt", cwd=tmp_path)
+
+
+def test_wheel_serves_a_cpp_program_with_no_python(from_wheel, cpp_program, tmp_path):
+    assert run(cpp_program, cwd=tmp_path) == "matmul: ok\nbackward: ok\noverride: ok\n"
+    libraries = run("ldd", cpp_program, cwd=tmp_path)
     assert str(from_wheel.package) in libraries
     assert "libpython" not in libraries
     assert "libtorch_python" not in libraries
