@@ -15,8 +15,11 @@ Tensor evaluate(const Call& call) {
   // Checked here too, so that an error names the arguments and shapes that the user passed.
   const Checked checked = check(call);
   if (!call.has_vector()) return dispatch(call);
-  // Autograd does not track this view, so a later in-place operation on the result stays cheap.
-  return at::_unsafe_view_symint(dispatch(call.with_matrices()), checked.shape);
+  const Tensor result = dispatch(call.with_matrices());
+  // A view that autograd does not track keeps later in-place operations cheap. It would also hide
+  // them, which matters only for an activation, whose backward may read the result.
+  return call.activation ? result.view_symint(checked.shape)
+                         : at::_unsafe_view_symint(result, checked.shape);
 }
 
 /// Overwrites the addend of a checked call with its result.

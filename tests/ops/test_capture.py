@@ -12,6 +12,9 @@ import torch_tcmm as tcmm
 from tests.ops.reference import leaf
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit")
+needs_torchscript = pytest.mark.skipif(
+    not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript"
+)
 ops = torch.ops.tcmm
 
 
@@ -43,7 +46,7 @@ def exported_without_grad(module, x):
 
 CAPTURES = {
     "script": lambda module, x: torch.jit.script(module),
-    "trace": torch.no_grad()(torch.jit.trace),
+    "trace": torch.no_grad()(lambda module, x: torch.jit.trace(module, x)),
     "export": lambda module, x: torch.export.export(module, (x,)).module(),
     "compile": lambda module, x: torch.compile(
         module, backend="aot_eager", fullgraph=True, dynamic=True
@@ -51,7 +54,14 @@ CAPTURES = {
 }
 
 
-@pytest.mark.parametrize("capture", CAPTURES)
+@pytest.mark.parametrize(
+    "capture",
+    [
+        *(pytest.param(name, marks=needs_torchscript) for name in ("script", "trace")),
+        "export",
+        "compile",
+    ],
+)
 def test_a_captured_module_gives_the_same_results_and_gradients(capture):
     module, x = EveryOperator(), torch.randn(2, 3, 4)
     captured = CAPTURES[capture](module, x)
@@ -87,6 +97,7 @@ def test_compiled_autograd():
     assert_close([parameter.grad for parameter in module.parameters()], expected)
 
 
+@needs_torchscript
 @pytest.mark.slow
 def test_saved_modules_load_in_a_new_process(tmp_path):
     module, x = EveryOperator(), torch.randn(2, 3, 4)

@@ -201,6 +201,13 @@ def test_the_result_may_be_changed_in_place(x_shape):
     assert_close(actual, torch.autograd.grad((x @ weight.T).relu().sum(), (x, weight)))
 
 
+@pytest.mark.parametrize("x_shape", [(3,), (2, 3)], ids=str)
+def test_changing_a_relu_output_in_place_is_noticed(x_shape):
+    out = tcmm.linear(leaf(*x_shape), leaf(4, 3), activation="relu").neg_()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        out.sum().backward()
+
+
 def test_only_what_a_gradient_uses_is_saved():
     x, frozen = leaf(2, 3), leaf(4, 3).detach()
     assert saved_by(lambda: tcmm.linear(x, frozen))[1] == {frozen.data_ptr()}
