@@ -14,7 +14,7 @@ struct Coefficient {
   double imag = 0;
   int64_t integer = 1;
 
-  constexpr bool is_one() const { return real == 1 && imag == 0 && integer == 1; }
+  TCMM_HOST_DEVICE constexpr bool is_one() const { return real == 1 && imag == 0 && integer == 1; }
 };
 
 /// What turns a sum into an output element, all in the accumulator's dtype:

@@ -14,6 +14,8 @@ struct Gpu {
   int64_t l2_bytes = 0;
   int code_capability = 0;  ///< What the portable kernels that it runs were compiled for; 0 if none
   bool has_hopper_code = false;
+
+  bool operator==(const Gpu&) const = default;
 };
 
 }  // namespace tcmm

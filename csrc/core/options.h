@@ -13,12 +13,16 @@ enum class Family : uint8_t { Tiled, Wmma, Wgmma, Cublas, Tiny };
 struct KernelChoice {
   Family family = Family::Tiled;
   std::optional<int> config;
+
+  bool operator==(const KernelChoice&) const = default;
 };
 
 struct Options {
   Precision precision = Precision::Ieee;
   std::optional<KernelChoice> kernel;
   bool batch_invariant = false;
+
+  bool operator==(const Options&) const = default;
 };
 
 }  // namespace tcmm

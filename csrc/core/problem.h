@@ -28,6 +28,7 @@ struct Problem {
   Matrix up_product;  ///< Optional M x N output that keeps `a @ up` for the backward pass
 
   Options options;
+  bool transposed = false;  ///< Set by the planner when it computes the transpose instead
 };
 
 }  // namespace tcmm

@@ -94,7 +94,7 @@ constexpr auto kConfigs = [] {
     {"wmma_8x128",          Wmma,  Half,   {  8, 128,  64}, {  8,  32}, 3, kReadsUnaligned},
     {"wmma_128x8",          Wmma,  Half,   {128,   8,  64}, { 32,   8}, 3, kReadsUnaligned},
     {"wmma_32x32",          Wmma,  Half,   { 32,  32, 128}, { 16,  16}, 3, kReadsUnaligned},
-    {"wmma_64x64",          Wmma,  Half,   { 64,  64,  64}, { 32,  32}, 3, kReadsUnaligned},
+    {"wmma_64x64",          Wmma,  Half,   { 64,  64,  64}, { 32,  16}, 2, kReadsUnaligned},
     {"wmma_128x128",        Wmma,  Half,   {128, 128,  32}, { 64,  64}, 2},
     {"wmma_128x256",        Wmma,  Half,   {128, 256,  64}, { 64,  64}, 1},
 
@@ -106,7 +106,7 @@ constexpr auto kConfigs = [] {
     {"tiled_256x128",       Tiled, F32,    {256, 128,   8}, { 16,   8}, 1},
     {"tiled_f64",           Tiled, F64,    { 64,  64,   8}, {  8,   4}, 2},
     {"tiled_i32",           Tiled, I32,    { 64,  64,  16}, {  8,   4}, 4},
-    {"tiled_i64",           Tiled, I64,    { 64,  64,   8}, {  4,   4}, 1},
+    {"tiled_i64",           Tiled, I64,    { 64,  64,  16}, {  4,   4}, 1},
 
     {"tiny_f32",            Tiny,  F32,    {  4,   4,   1}, {  4,   4}, 6},
     {"tiny_f64",            Tiny,  F64,    {  4,   4,   1}, {  4,   4}, 4},

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstdint>
+
+#include "device/numeric.cuh"
+
+// Moving 16 bytes at a time, the widest access that a thread can make.
+namespace tcmm {
+
+constexpr int kChunkBytes = 16;
+
+TCMM_DEVICE uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+/// Up to 16 bytes from any address, fetched as the two aligned chunks that hold them. Fetching
+/// and using are separate steps so that many loads can be in flight.
+class UnalignedChunk {
+ public:
+  /// Reads nothing at or past `end`, and nothing at all when `bytes` is 0.
+  TCMM_DEVICE void fetch(const char* source, int bytes, const char* end) {
+    const int skip = misalignment(source);
+    const char* aligned = source - skip;
+    if (bytes > 0 && aligned + 2 * kChunkBytes > end) [[unlikely]] {
+      low_ = bytewise(aligned, skip, skip + bytes);
+      high_ = bytewise(aligned + kChunkBytes, 0, skip + bytes - kChunkBytes);
+      return;
+    }
+    low_ = high_ = uint4{};
+    if (bytes > 0) low_ = *reinterpret_cast<const uint4*>(aligned);
+    if (bytes > 0 && skip + bytes > kChunkBytes) {
+      high_ = *reinterpret_cast<const uint4*>(aligned + kChunkBytes);
+    }
+  }
+
+  /// The fetched bytes, followed by zeros.
+  TCMM_DEVICE uint4 value(const char* source, int bytes) const {
+    const int skip = misalignment(source);
+    uint32_t words[] = {low_.x, low_.y, low_.z, low_.w, high_.x, high_.y, high_.z, high_.w};
+#pragma unroll
+    for (int i = 0; i < 6; ++i) words[i] = skip & 8 ? words[i + 2] : words[i];
+#pragma unroll
+    for (int i = 0; i < 5; ++i) words[i] = skip & 4 ? words[i + 1] : words[i];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) words[i] = __funnelshift_r(words[i], words[i + 1], 8 * skip);
+    if (bytes < kChunkBytes) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) words[i] &= __funnelshift_lc(~0u, 0, max(8 * bytes - 32 * i, 0));
+    }
+    return {words[0], words[1], words[2], words[3]};
+  }
+
+ private:
+  static TCMM_DEVICE int misalignment(const char* source) {
+    return static_cast<int>(reinterpret_cast<uintptr_t>(source) % kChunkBytes);
+  }
+
+  static TCMM_DEVICE uint4 bytewise(const char* aligned, int first, int last) {
+    uint4 chunk{};
+#pragma unroll 1
+    for (int i = kChunkBytes - 1; i >= 0; --i) {
+      const uint32_t byte = i >= first && i < last ? static_cast<uint8_t>(aligned[i]) : 0;
+      chunk = {chunk.x << 8 | byte, __funnelshift_l(chunk.x, chunk.y, 8),
+               __funnelshift_l(chunk.y, chunk.z, 8), __funnelshift_l(chunk.z, chunk.w, 8)};
+    }
+    return chunk;
+  }
+
+  uint4 low_;
+  uint4 high_;
+};
+
+/// Copies `bytes` (0 to 16) from aligned global memory to shared memory and zeroes the rest of
+/// the chunk. Before compute capability 8.0 the copy is synchronous.
+TCMM_DEVICE void copy_chunk_async(void* target, const char* source, int bytes) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)),
+               "l"(source), "r"(bytes)
+               : "memory");
+#else
+  if (bytes == kChunkBytes) {
+    *static_cast<uint4*>(target) = *reinterpret_cast<const uint4*>(source);
+  } else {
+    UnalignedChunk chunk;
+    chunk.fetch(source, bytes, source + bytes);
+    *static_cast<uint4*>(target) = chunk.value(source, bytes);
+  }
+#endif
+}
+
+TCMM_DEVICE void commit_async_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+template <int kPendingGroups>
+TCMM_DEVICE void wait_for_async_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPendingGroups) : "memory");
+#endif
+}
+
+}  // namespace tcmm

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+
+#include "device/chunk.cuh"
+
+// Barriers and clusters. These wrappers take 32-bit shared addresses, and arrive on a peer's
+// barrier without the cluster-wide fence that `cuda::ptx` adds, which stalls the mainloop.
+namespace tcmm::hopper {
+
+/// The address, in the cluster's shared window, of `address` in the block of rank `rank`.
+TCMM_DEVICE uint32_t in_block(uint32_t address, uint32_t rank) {
+  uint32_t mapped;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(mapped) : "r"(address), "r"(rank));
+  return mapped;
+}
+
+struct Mbarrier {
+  static constexpr int kBytes = 8;
+
+  uint32_t address;
+
+  TCMM_DEVICE void init(int arrivals) const {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals)
+                 : "memory");
+  }
+
+  TCMM_DEVICE void arrive() const {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
+  }
+
+  TCMM_DEVICE void arrive_in_block(uint32_t rank) const {
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_block(address, rank))
+                 : "memory");
+  }
+
+  TCMM_DEVICE void arrive_expecting(int bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
+                 : "memory");
+  }
+
+  /// Returns once the phase of this parity is over. A new barrier passes parity 1.
+  TCMM_DEVICE void wait(uint32_t parity) const {
+    asm volatile(
+        "{ .reg .pred done;\n"
+        "retry: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
+        "@!done bra retry; }" ::"r"(address),
+        "r"(parity)
+        : "memory");
+  }
+};
+
+/// Makes initialised barriers visible to TMA and, after a cluster barrier, to other blocks.
+TCMM_DEVICE void publish_barriers() {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
+/// A barrier for all threads of the cluster that orders their memory accesses.
+TCMM_DEVICE void sync_cluster() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
+/// The same without the ordering, which would wait for this thread's stores to global memory.
+TCMM_DEVICE void meet_cluster() {
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
+template <int kThreads>
+TCMM_DEVICE void sync_consumers() {
+  asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
+}
+
+/// True in one lane of a converged warp.
+TCMM_DEVICE bool elect_one() {
+  uint32_t elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
+               : "=r"(elected));
+  return elected != 0;
+}
+
+template <int kRegisters>
+TCMM_DEVICE void lower_register_limit() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+template <int kRegisters>
+TCMM_DEVICE void raise_register_limit() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+}  // namespace tcmm::hopper

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "device/numeric.cuh"
+
+// Warpgroup matrix instructions: a 64 x N product over 32 bytes of K, both operands in shared
+// memory. Sum i of lane l in warp w is row 16w + l/4 + 8(i/2 % 2), column 8(i/4) + 2(l % 4) + i % 2.
+namespace tcmm::hopper {
+
+constexpr int kWarpgroupThreads = 128;
+constexpr int kWgmmaRows = 64;
+
+enum class Input : uint8_t { F16, BF16, S8, U8 };
+
+/// Describes a swizzled tile as TMA wrote it: lines of `kLineBytes`, 64 lines of K to a box when
+/// the operand is M- or N-major. `step` counts 32 bytes of K.
+template <bool kKMajor, int kLineBytes = 128>
+TCMM_DEVICE uint64_t describe_tile(uint32_t address, int step) {
+  constexpr uint64_t kSwizzle = kLineBytes == 128 ? 1 : kLineBytes == 64 ? 2 : 3;
+  constexpr uint64_t kNextEightLines = 8 * kLineBytes / 16;
+  constexpr uint32_t kNextBox = kKMajor ? 1 : 64 * kLineBytes / 16;
+  constexpr uint32_t kNextStep = kKMajor ? 2 : kLineBytes;
+  const uint32_t low = (address & 0x3ffff) / 16 + (kNextBox << 16) + step * kNextStep;
+  return kSwizzle << 62 | kNextEightLines << 32 | low;
+}
+
+// clang-format off
+#define TCMM_EIGHT(c, i) \
+  c(sums[i]), c(sums[i + 1]), c(sums[i + 2]), c(sums[i + 3]), c(sums[i + 4]), c(sums[i + 5]), c(sums[i + 6]), c(sums[i + 7])
+#define TCMM_SUMS_16(c) TCMM_EIGHT(c, 0)
+#define TCMM_SUMS_32(c) TCMM_SUMS_16(c), TCMM_EIGHT(c, 8)
+#define TCMM_SUMS_64(c) TCMM_SUMS_32(c), TCMM_EIGHT(c, 16), TCMM_EIGHT(c, 24)
+#define TCMM_SUMS_96(c) TCMM_SUMS_64(c), TCMM_EIGHT(c, 32), TCMM_EIGHT(c, 40)
+#define TCMM_SUMS_128(c) TCMM_SUMS_96(c), TCMM_EIGHT(c, 48), TCMM_EIGHT(c, 56)
+#define TCMM_SUMS_160(c) TCMM_SUMS_128(c), TCMM_EIGHT(c, 64), TCMM_EIGHT(c, 72)
+#define TCMM_SUMS_192(c) TCMM_SUMS_160(c), TCMM_EIGHT(c, 80), TCMM_EIGHT(c, 88)
+#define TCMM_SUMS_224(c) TCMM_SUMS_192(c), TCMM_EIGHT(c, 96), TCMM_EIGHT(c, 104)
+#define TCMM_SUMS_256(c) TCMM_SUMS_224(c), TCMM_EIGHT(c, 112), TCMM_EIGHT(c, 120)
+#define TCMM_NAMES_16 "%0,%1,%2,%3,%4,%5,%6,%7"
+#define TCMM_NAMES_32 TCMM_NAMES_16 ",%8,%9,%10,%11,%12,%13,%14,%15"
+#define TCMM_NAMES_64 TCMM_NAMES_32 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
+#define TCMM_NAMES_96 TCMM_NAMES_64 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
+#define TCMM_NAMES_128 TCMM_NAMES_96 ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define TCMM_NAMES_160 TCMM_NAMES_128 ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79"
+#define TCMM_NAMES_192 TCMM_NAMES_160 ",%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95"
+#define TCMM_NAMES_224 TCMM_NAMES_192 ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111"
+#define TCMM_NAMES_256 TCMM_NAMES_224 ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
+
+#define TCMM_WGMMA(width, constraint, types, suffix, a_name, b_name, keep_name)                 \
+  asm volatile("{ .reg .pred keep; setp.ne.b32 keep, " keep_name ", 0;\n"                       \
+               "wgmma.mma_async.sync.aligned.m64n" #width types " {" TCMM_NAMES_##width "}, "   \
+               a_name ", " b_name ", keep" suffix "; }"                                         \
+               : TCMM_SUMS_##width(constraint)                                                  \
+               : "l"(a), "l"(b), "r"(int{keep}), "n"(int{!kKMajorA}), "n"(int{!kKMajorB}))
+
+/// sums = a @ b, plus the old sums if `keep`. Bytes must be K-major, and their sums wrap.
+#define TCMM_DEFINE_WGMMA(width, a_name, b_name, keep_name, a_flag, b_flag)                     \
+  template <Input kInput, bool kKMajorA, bool kKMajorB, class Sum>                              \
+  TCMM_DEVICE void wgmma(Sum (&sums)[width / 2], uint64_t a, uint64_t b, bool keep) {           \
+    if constexpr (kInput == Input::F16)                                                         \
+      TCMM_WGMMA(width, "+f", "k16.f32.f16.f16", ", 1, 1, " a_flag ", " b_flag, a_name, b_name, keep_name);   \
+    else if constexpr (kInput == Input::BF16)                                                   \
+      TCMM_WGMMA(width, "+f", "k16.f32.bf16.bf16", ", 1, 1, " a_flag ", " b_flag, a_name, b_name, keep_name); \
+    else if constexpr (kInput == Input::S8)                                                     \
+      TCMM_WGMMA(width, "+r", "k32.s32.s8.s8", "", a_name, b_name, keep_name);                  \
+    else                                                                                        \
+      TCMM_WGMMA(width, "+r", "k32.s32.u8.u8", "", a_name, b_name, keep_name);                  \
+  }
+
+TCMM_DEFINE_WGMMA(16, "%8", "%9", "%10", "%11", "%12")
+TCMM_DEFINE_WGMMA(32, "%16", "%17", "%18", "%19", "%20")
+TCMM_DEFINE_WGMMA(64, "%32", "%33", "%34", "%35", "%36")
+TCMM_DEFINE_WGMMA(96, "%48", "%49", "%50", "%51", "%52")
+TCMM_DEFINE_WGMMA(128, "%64", "%65", "%66", "%67", "%68")
+TCMM_DEFINE_WGMMA(160, "%80", "%81", "%82", "%83", "%84")
+TCMM_DEFINE_WGMMA(192, "%96", "%97", "%98", "%99", "%100")
+TCMM_DEFINE_WGMMA(224, "%112", "%113", "%114", "%115", "%116")
+TCMM_DEFINE_WGMMA(256, "%128", "%129", "%130", "%131", "%132")
+// clang-format on
+
+/// Orders earlier register accesses before the next wgmma.
+TCMM_DEVICE void begin_wgmma_group() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+
+TCMM_DEVICE void commit_wgmma_group() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+template <int kPendingGroups>
+TCMM_DEVICE void wait_for_wgmma() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPendingGroups) : "memory");
+}
+
+/// Keeps the compiler from moving uses of `sums` across a wait or a fence.
+template <class Sum, int kCount>
+TCMM_DEVICE void pin(Sum (&sums)[kCount]) {
+#pragma unroll
+  for (Sum& sum : sums) {
+    if constexpr (std::is_same_v<Sum, float>) {
+      asm volatile("" : "+f"(sum)::"memory");
+    } else {
+      asm volatile("" : "+r"(sum)::"memory");
+    }
+  }
+}
+
+}  // namespace tcmm::hopper

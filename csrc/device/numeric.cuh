@@ -1,0 +1,125 @@
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <cstdint>
+#include <cuda/std/complex>
+#include <type_traits>
+#include <utility>
+
+#include "core/dtype.h"
+#include "core/epilogue.h"
+#include "plan/configs.h"
+
+#define TCMM_DEVICE __device__ __forceinline__
+
+// Sums are float, double, complex, or unsigned integers, whose overflow wraps by definition.
+namespace tcmm {
+
+constexpr int kWarpSize = 32;
+constexpr unsigned kAllLanes = 0xffffffff;
+
+template <Arithmetic kArithmetic>
+using SumOf = std::conditional_t<
+    kArithmetic == Arithmetic::I32, uint32_t,
+    std::conditional_t<kArithmetic == Arithmetic::I64, uint64_t,
+                       std::conditional_t<kArithmetic == Arithmetic::F64, double, float>>>;
+
+TCMM_DEVICE int lane_index() { return static_cast<int>(threadIdx.x % kWarpSize); }
+
+/// The shuffle tells the compiler that the value is the same across the warp.
+TCMM_DEVICE int warp_index() {
+  return __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x / kWarpSize), 0);
+}
+
+/// Calls `visit(T{})` with the type of a matrix whose products are summed as `Sum`.
+template <class Sum, class Visitor>
+TCMM_DEVICE void visit_element_type(Dtype dtype, Visitor visit) {
+  if constexpr (std::is_same_v<Sum, float>) {
+    if (dtype == Dtype::F16) return visit(__half{});
+    if (dtype == Dtype::BF16) return visit(__nv_bfloat16{});
+  } else if constexpr (std::is_same_v<Sum, uint32_t>) {
+    if (dtype == Dtype::I8) return visit(int8_t{});
+    if (dtype == Dtype::U8) return visit(uint8_t{});
+    if (dtype == Dtype::I16) return visit(int16_t{});
+  }
+  visit(Sum{});
+}
+
+/// Calls `visit` with `index` as a constant. A rolled loop can so reach an array in registers.
+template <int kCount, class Visitor>
+TCMM_DEVICE void visit_index(int index, Visitor visit) {
+  [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+    ((index == kIndex ? visit(std::integral_constant<int, kIndex>{}) : void()), ...);
+  }(std::make_integer_sequence<int, kCount>{});
+}
+
+/// The same for the low `kBits` bits of `index`, by a tree of branches.
+template <int kBits, int kKnown = 0, class Visitor>
+TCMM_DEVICE void visit_bits(int index, Visitor visit) {
+  if constexpr (kBits == 0) {
+    visit(std::integral_constant<int, kKnown>{});
+  } else if (index >> (kBits - 1) & 1) {
+    visit_bits<kBits - 1, kKnown | 1 << (kBits - 1)>(index, visit);
+  } else {
+    visit_bits<kBits - 1, kKnown>(index, visit);
+  }
+}
+
+template <class T>
+TCMM_DEVICE T* elements(const Matrix& matrix) {
+  T* pointer = static_cast<T*>(matrix.data);
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
+}
+
+template <class Sum>
+TCMM_DEVICE Sum value_of(const Coefficient& coefficient) {
+  if constexpr (std::is_integral_v<Sum>) {
+    return static_cast<Sum>(coefficient.integer);
+  } else if constexpr (std::is_floating_point_v<Sum>) {
+    return static_cast<Sum>(coefficient.real);
+  } else {
+    return Sum(coefficient.real, coefficient.imag);
+  }
+}
+
+/// A product that the compiler may not fuse with the next addition, so that every kernel rounds
+/// the epilogue alike.
+template <class Sum>
+TCMM_DEVICE Sum multiply(Sum a, Sum b) {
+  if constexpr (std::is_same_v<Sum, float>) {
+    return __fmul_rn(a, b);
+  } else if constexpr (std::is_same_v<Sum, double>) {
+    return __dmul_rn(a, b);
+  } else {
+    return a * b;
+  }
+}
+
+template <class Sum>
+TCMM_DEVICE Sum multiply_add(Sum a, Sum b, Sum c) {
+  if constexpr (std::is_floating_point_v<Sum>) {
+    return fma(a, b, c);
+  } else {
+    return a * b + c;
+  }
+}
+
+/// Rounds two values to `Half` and packs them, the first into the low bits.
+template <class Half>
+TCMM_DEVICE uint32_t pack(float first, float second) {
+  if constexpr (std::is_same_v<Half, __half>) {
+    const __half2 pair = __floats2half2_rn(first, second);
+    return reinterpret_cast<const uint32_t&>(pair);
+  } else {
+    const __nv_bfloat162 pair = __floats2bfloat162_rn(first, second);
+    return reinterpret_cast<const uint32_t&>(pair);
+  }
+}
+
+/// 2^exponent, for exponents from -126 to 127.
+TCMM_DEVICE float power_of_two(int exponent) { return __int_as_float((exponent + 127) << 23); }
+
+}  // namespace tcmm

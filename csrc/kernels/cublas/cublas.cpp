@@ -1,0 +1,107 @@
+#include "kernels/cublas/cublas.h"
+
+#include <cublas_v2.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/error.h"
+
+namespace tcmm::cublas {
+namespace {
+
+void check(cublasStatus_t status) {
+  if (status != CUBLAS_STATUS_SUCCESS) fail("cuBLAS failed: ", cublasGetStatusString(status));
+}
+
+cudaDataType type_of(Dtype dtype) {
+  switch (dtype) {
+    case Dtype::F16: return CUDA_R_16F;
+    case Dtype::BF16: return CUDA_R_16BF;
+    case Dtype::F32: return CUDA_R_32F;
+    case Dtype::F64: return CUDA_R_64F;
+    case Dtype::C64: return CUDA_C_32F;
+    default: return CUDA_C_64F;
+  }
+}
+
+/// The handle is the caller's, so its math mode is put back.
+class ExactSums {
+ public:
+  explicit ExactSums(cublasHandle_t handle) : handle_(handle) {
+    check(cublasGetMathMode(handle, &saved_));
+    check(cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
+  }
+  ExactSums(const ExactSums&) = delete;
+  ExactSums& operator=(const ExactSums&) = delete;
+  ~ExactSums() { cublasSetMathMode(handle_, saved_); }
+
+ private:
+  cublasHandle_t handle_;
+  cublasMath_t saved_ = CUBLAS_DEFAULT_MATH;
+};
+
+/// A real type reads only the first half of either pair.
+class Scalar {
+ public:
+  explicit Scalar(const Coefficient& value)
+      : narrow_{static_cast<float>(value.real), static_cast<float>(value.imag)},
+        wide_{value.real, value.imag} {}
+
+  const void* as(bool wide) const { return wide ? static_cast<const void*>(&wide_) : &narrow_; }
+
+ private:
+  cuFloatComplex narrow_;
+  cuDoubleComplex wide_;
+};
+
+void* address(const Matrix& matrix, const BatchIndex& batch) {
+  return static_cast<char*>(matrix.data) + matrix.offset(batch) * size_of(matrix.dtype);
+}
+
+}  // namespace
+
+// cuBLAS is column-major, so it computes the transpose: B^T times A^T.
+void launch(const Product& product, Precision precision, cublasContext* handle) {
+  const Operand& a = product.a;
+  const Operand& b = product.b;
+  const Output& output = product.output;
+  const Dtype dtype = a.matrix.dtype;
+  const bool wide = dtype == Dtype::F64 || dtype == Dtype::C128;
+  cublasComputeType_t compute = wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
+  if (dtype == Dtype::F32 && precision == Precision::Tf32) compute = CUBLAS_COMPUTE_32F_FAST_TF32;
+
+  const Scalar alpha(output.epilogue.alpha);
+  const Scalar beta(output.epilogue.addend.present() ? output.epilogue.beta : Coefficient{0, 0, 0});
+  const cublasOperation_t b_operation = b.access.k_major ? CUBLAS_OP_T : CUBLAS_OP_N;
+  const cublasOperation_t a_operation = a.access.k_major ? CUBLAS_OP_N : CUBLAS_OP_T;
+  const auto leading = [&](const Operand& operand) {
+    return std::max<int64_t>(operand.pitch(), operand.access.k_major ? product.k : operand.rows);
+  };
+  const int64_t out_leading = std::max<int64_t>(output.matrix.row_stride, output.n);
+
+  // One call covers the longest batch dimension.
+  Batch calls = product.batch;
+  const auto longest = static_cast<int>(std::ranges::max_element(calls.extent.value) - calls.extent.value);
+  const int64_t count = std::exchange(calls.extent[longest], 1);
+  const ExactSums exact(handle);
+  for (uint32_t call = 0; call < calls.count(); ++call) {
+    const BatchIndex at = calls.index(call);
+    if (count == 1) {
+      check(cublasGemmEx_64(handle, b_operation, a_operation, output.n, output.m, product.k,
+                            alpha.as(wide), address(b.matrix, at), type_of(dtype), leading(b),
+                            address(a.matrix, at), type_of(dtype), leading(a), beta.as(wide),
+                            address(output.matrix, at), type_of(output.matrix.dtype), out_leading,
+                            compute, CUBLAS_GEMM_DEFAULT));
+    } else {
+      check(cublasGemmStridedBatchedEx_64(
+          handle, b_operation, a_operation, output.n, output.m, product.k, alpha.as(wide),
+          address(b.matrix, at), type_of(dtype), leading(b), b.matrix.batch_stride[longest],
+          address(a.matrix, at), type_of(dtype), leading(a), a.matrix.batch_stride[longest],
+          beta.as(wide), address(output.matrix, at), type_of(output.matrix.dtype), out_leading,
+          output.matrix.batch_stride[longest], count, compute, CUBLAS_GEMM_DEFAULT));
+    }
+  }
+}
+
+}  // namespace tcmm::cublas

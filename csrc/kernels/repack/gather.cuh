@@ -1,0 +1,165 @@
+#pragma once
+
+#include "device/dependent_launch.cuh"
+#include "device/pieces.cuh"
+#include "kernels/repack/jobs.cuh"
+
+// Reads an operand of any strides through shared memory, and hands each thread eight consecutive
+// elements of a row. What a `Use` makes of them is the difference between the kinds of copy.
+namespace tcmm::repack {
+
+constexpr int kGroup = 8;
+constexpr int kTileK = 64;
+constexpr int kGroupsPerRow = kTileK / kGroup;
+
+template <class T>
+constexpr int kTileRows = sizeof(T) >= 8 ? 32 : 64;
+
+template <class T>
+struct alignas(sizeof(T) == 1 ? 8 : 16) Group {
+  T value[kGroup];
+};
+
+struct Place {
+  BatchIndex batch;
+  int row;
+  int k;
+  bool inside;
+};
+
+template <class T>
+TCMM_DEVICE void write(const Copy& copy, const Place& at, int plane, const Group<T>& group) {
+  const Matrix& target = copy.target.matrix;
+  const int64_t row = int64_t{plane} * copy.target.rows + at.row;
+  if (at.inside) *reinterpret_cast<Group<T>*>(elements<T>(target) + target.offset(at.batch, row, at.k)) = group;
+}
+
+template <class T>
+struct Keep {
+  using Element = T;
+
+  static TCMM_DEVICE void use(const Copy& copy, const Place& at, const Group<T>& group) {
+    write(copy, at, 0, group);
+  }
+};
+
+template <class T>
+struct CutIntoLimbs {
+  using Element = T;
+
+  static TCMM_DEVICE void use(const Copy& copy, const Place& at, const Group<T>& group) {
+#pragma unroll
+    for (int limb = 0; limb < sizeof(T); ++limb) {
+      Group<uint8_t> bytes;
+#pragma unroll
+      for (int i = 0; i < kGroup; ++i) bytes.value[i] = static_cast<uint8_t>(group.value[i] >> (8 * limb));
+      write(copy, at, limb, bytes);
+    }
+  }
+};
+
+struct FindLargest {
+  using Element = float;
+
+  static TCMM_DEVICE void use(const Copy& copy, const Place& at, const Group<float>& group) {
+    float largest = 0;
+#pragma unroll
+    for (const float x : group.value) largest = fabsf(x) <= FLT_MAX ? fmaxf(largest, fabsf(x)) : largest;
+#pragma unroll
+    for (int mask = 1; mask < kGroupsPerRow; mask *= 2) {
+      largest = fmaxf(largest, __shfl_xor_sync(kAllLanes, largest, mask));
+    }
+    // Floats that are not negative order as their bits do.
+    if (at.inside && at.k % kTileK == 0) {
+      atomicMax(reinterpret_cast<int*>(&copy.ranges_of(at.batch)[at.row].largest), __float_as_int(largest));
+    }
+  }
+};
+
+template <Arithmetic kArithmetic>
+struct CutIntoPieces {
+  using Element = float;
+  using Mode = Pieces<kArithmetic>;
+
+  static TCMM_DEVICE void use(const Copy& copy, const Place& at, const Group<float>& group) {
+    if (!at.inside) return;
+    RowRange& range = copy.ranges_of(at.batch)[at.row];
+    const float scale = power_of_two(Mode::shift(range.largest));
+    Group<typename Mode::Piece> planes[Mode::kCount];
+    int tiny_count = 0;
+#pragma unroll
+    for (int i = 0; i < kGroup; ++i) {
+      const float scaled = multiply(group.value[i], scale);
+      if (group.value[i] != 0 && fabsf(scaled) < Mode::kTiny) ++tiny_count;
+      float pieces[Mode::kCount];
+      Mode::cut(scaled, pieces);
+#pragma unroll
+      for (int plane = 0; plane < Mode::kCount; ++plane) planes[plane].value[i] = pieces[plane];
+    }
+#pragma unroll
+    for (int plane = 0; plane < Mode::kCount; ++plane) write(copy, at, plane, planes[plane]);
+    if (tiny_count > 0) atomicAdd(&range.tiny_count, tiny_count);
+  }
+};
+
+template <class T>
+Job gather_job(const Copy& copy) {
+  const uint32_t across = ceil_div(copy.k, kTileK);
+  const uint32_t down = ceil_div(copy.source.rows, kTileRows<T>);
+  const auto tiles = static_cast<uint32_t>(copy.batch.count() * down * across);
+  return {copy, Divisor(across), Divisor(down), tiles, tiles};
+}
+
+template <class Use>
+__global__ __launch_bounds__(kThreads) void gather(const __grid_constant__ Jobs jobs) {
+  using T = typename Use::Element;
+  constexpr int kRows = kTileRows<T>;
+  constexpr int kPerThread = kRows * kTileK / kThreads;
+  // A pitch of an odd number of words spreads both rows and columns over the banks.
+  __shared__ T tile[kRows][kTileK + ceil_div(4, sizeof(T))];
+
+  uint32_t index = 0;
+  const Job& job = jobs.mine(index);
+  const Copy& copy = job.copy;
+  const Matrix& matrix = copy.source.matrix;
+  const int first_k = static_cast<int>(job.across.pop_digit(index)) * kTileK;
+  const int first_row = static_cast<int>(job.down.pop_digit(index)) * kRows;
+  const BatchIndex batch = copy.batch.index(index);
+  const int thread = static_cast<int>(threadIdx.x);
+
+  // Lanes run along the source's lines.
+  const auto read = [&](int row, int k, int row_step, int k_step) {
+    const T* source = elements<T>(matrix) + matrix.offset(batch, first_row + row, first_k + k);
+    const int64_t step = row_step * matrix.row_stride + k_step * matrix.col_stride;
+    const int rows_left = copy.source.rows - first_row - row;
+    const int k_left = copy.k - first_k - k;
+    T values[kPerThread];
+#pragma unroll
+    for (int i = 0; i < kPerThread; ++i, source += step) {
+      values[i] = i * row_step < rows_left && i * k_step < k_left ? *source : T{};
+    }
+#pragma unroll
+    for (int i = 0; i < kPerThread; ++i) tile[row + i * row_step][k + i * k_step] = values[i];
+  };
+  wait_for_previous_kernel();
+  let_next_kernel_start();
+  if (copy.source.access.k_major) {
+    read(thread / kTileK, thread % kTileK, kThreads / kTileK, 0);
+  } else {
+    read(thread % kRows, thread / kRows, 0, kThreads / kRows);
+  }
+  __syncthreads();
+
+#pragma unroll
+  for (int pass = 0; pass < kPerThread / kGroup; ++pass) {
+    const int row = (pass * kThreads + thread) / kGroupsPerRow;
+    const int k = thread % kGroupsPerRow * kGroup;
+    Group<T> group;
+#pragma unroll
+    for (int i = 0; i < kGroup; ++i) group.value[i] = tile[row][k + i];
+    const bool inside = first_row + row < copy.source.rows && first_k + k < copy.k;
+    Use::use(copy, {batch, first_row + row, first_k + k, inside}, group);
+  }
+}
+
+}  // namespace tcmm::repack

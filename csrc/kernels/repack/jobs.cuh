@@ -1,0 +1,33 @@
+#pragma once
+
+#include "core/divisor.h"
+#include "device/numeric.cuh"
+#include "plan/copy.h"
+
+namespace tcmm::repack {
+
+constexpr int kThreads = 256;
+
+/// A copy cut into pieces that are numbered along a line, then by line, then by matrix.
+struct Job {
+  Copy copy;
+  Divisor across;
+  Divisor down;
+  uint32_t pieces = 0;
+  uint32_t blocks = 0;
+};
+
+struct Jobs {
+  Job jobs[2];
+  bool backwards = false;  ///< A second pass starts where the first ended, and so finds it in L2
+
+  /// This block's job, and its number within it.
+  TCMM_DEVICE const Job& mine(uint32_t& block) const {
+    block = backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
+    const bool second = block >= jobs[0].blocks;
+    if (second) block -= jobs[0].blocks;
+    return jobs[second ? 1 : 0];
+  }
+};
+
+}  // namespace tcmm::repack

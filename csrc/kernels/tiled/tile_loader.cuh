@@ -1,0 +1,112 @@
+#pragma once
+
+#include "device/numeric.cuh"
+#include "plan/geometry.h"
+#include "plan/product.h"
+
+namespace tcmm::tiled {
+
+template <class Sum>
+struct alignas(16) Quad {
+  Sum value[4];
+};
+
+/// An operand's tile in shared memory, rows innermost whatever the operand's layout.
+template <class Sum, int kRows, int kTileK>
+struct alignas(16) SharedTile {
+  Sum value[kTileK][kRows + kPadding];
+
+  TCMM_DEVICE Quad<Sum>& quad(int k, int row) { return reinterpret_cast<Quad<Sum>&>(value[k][row]); }
+};
+
+/// Carries tiles through registers, in quads that run along the operand's lines. A `kWhole` load
+/// takes each quad in one access; any other converts element by element, with zeros past K.
+/// Rows past the operand's end hold anything: they reach only sums that are never stored.
+template <class Sum, int kRows, int kTileK, int kThreads>
+class TileLoader {
+ public:
+  TCMM_DEVICE TileLoader(const Operand& operand, const BatchIndex& batch, int row, int k)
+      : operand_(operand) {
+    const bool k_major = operand.access.k_major;
+    const int thread = static_cast<int>(threadIdx.x);
+    row_ = k_major ? thread / (kTileK / 4) : thread % (kRows / 4) * 4;
+    k_ = k_major ? thread % (kTileK / 4) * 4 : thread / (kRows / 4);
+    rows_left_ = operand.rows - row - row_;
+    source_ = elements<char>(operand.matrix) +
+              operand.matrix.offset(batch, row + row_, k + k_) * size_of(operand.matrix.dtype);
+  }
+
+  /// Whether tiles that end before K may be loaded whole. The same for the whole block.
+  static TCMM_DEVICE bool has_whole_quads(const Operand& operand, int row) {
+    return operand.access.aligned && size_of(operand.matrix.dtype) == sizeof(Sum) &&
+           (operand.access.k_major || operand.rows % 4 == 0 || operand.rows - row >= kRows);
+  }
+
+  template <bool kKMajor>
+  TCMM_DEVICE void fetch_whole() {
+    const Sum* source = reinterpret_cast<const Sum*>(source_);
+    const int64_t pitch = kKMajor ? operand_.matrix.row_stride : operand_.matrix.col_stride;
+#pragma unroll
+    for (int i = 0; i < kQuads; ++i, source += kLineStep<kKMajor> * pitch) {
+      if ((kKMajor ? i * kLineStep<true> : 0) < rows_left_) {
+        quads_[i] = *reinterpret_cast<const Quad<Sum>*>(source);
+      }
+    }
+    source_ += kTileK * (kKMajor ? 1 : pitch) * sizeof(Sum);
+  }
+
+  /// `k_left` counts from the start of this tile.
+  TCMM_DEVICE void fetch_elements(int k_left) {
+    const Matrix& matrix = operand_.matrix;
+    const bool k_major = operand_.access.k_major;
+    const int line_step = k_major ? kLineStep<true> : kLineStep<false>;
+    const int lines_left = k_major ? rows_left_ : k_left - k_;
+    const int places_left = k_major ? k_left - k_ : rows_left_;
+    const int64_t stride = k_major ? matrix.col_stride : matrix.row_stride;
+    visit_element_type<Sum>(matrix.dtype, [&]<class T>(T) {
+      const T* source = reinterpret_cast<const T*>(source_);
+#pragma unroll
+      for (int i = 0; i < kQuads; ++i, source += line_step * operand_.pitch()) {
+#pragma unroll
+        for (int j = 0; j < 4; ++j) {
+          const bool inside = i * line_step < lines_left && j < places_left;
+          quads_[i].value[j] = static_cast<Sum>(inside ? source[j * stride] : T{});
+        }
+      }
+      source_ += kTileK * matrix.col_stride * sizeof(T);
+    });
+  }
+
+  template <bool kKMajor>
+  TCMM_DEVICE void deposit(SharedTile<Sum, kRows, kTileK>& tile) const {
+#pragma unroll
+    for (int i = 0; i < kQuads; ++i) {
+      if constexpr (kKMajor) {
+#pragma unroll
+        for (int j = 0; j < 4; ++j) tile.value[k_ + j][row_ + i * kLineStep<true>] = quads_[i].value[j];
+      } else {
+        tile.quad(k_ + i * kLineStep<false>, row_) = quads_[i];
+      }
+    }
+  }
+
+  TCMM_DEVICE void deposit(SharedTile<Sum, kRows, kTileK>& tile) const {
+    operand_.access.k_major ? deposit<true>(tile) : deposit<false>(tile);
+  }
+
+ private:
+  static constexpr int kQuads = kRows * kTileK / 4 / kThreads;
+  static_assert(kQuads * kThreads * 4 == kRows * kTileK);
+
+  template <bool kKMajor>
+  static constexpr int kLineStep = kThreads * 4 / (kKMajor ? kTileK : kRows);
+
+  const Operand& operand_;
+  const char* source_;
+  int row_;  ///< Of this thread's first quad, in the tile
+  int k_;
+  int rows_left_;
+  Quad<Sum> quads_[kQuads] = {};
+};
+
+}  // namespace tcmm::tiled

@@ -1,0 +1,94 @@
+#include "kernels/tiled/tiled.h"
+
+#include "device/dependent_launch.cuh"
+#include "kernels/tiled/thread_tile.cuh"
+
+namespace tcmm::tiled {
+
+template <int kRow>
+__global__ __launch_bounds__(kConfigs[kRow].parts(), kConfigs[kRow].blocks_per_sm) void kernel(
+    const __grid_constant__ Product product) {
+  constexpr Tile kTile = kConfigs[kRow].tile;
+  constexpr int kThreads = kConfigs[kRow].parts();
+  using Sum = SumOf<kConfigs[kRow].arithmetic>;
+  using Sums = ThreadTile<Sum, kRow>;
+  extern __shared__ __align__(128) char shared[];
+  auto* current = reinterpret_cast<typename Sums::Stage*>(shared);
+  auto* next = current + 1;
+
+  const Work work = product.schedule.at(blockIdx.x);
+  const BatchIndex batch = product.batch.index(work.matrix);
+  const int k_begin = work.k_begin * kTile.k;
+  TileLoader<Sum, kTile.m, kTile.k, kThreads> a(product.a, batch, work.row, k_begin);
+  TileLoader<Sum, kTile.n, kTile.k, kThreads> b(product.b, batch, work.col, k_begin);
+  Sums sums;
+
+  // Multiplies the current stage while the next tile travels from global memory to the other.
+  const auto step = [&](auto fetch, auto deposit) {
+    fetch();
+#pragma unroll
+    for (int k = 0; k < kTile.k; ++k) {
+      if (k + 1 == kTile.k) {
+        deposit();
+        __syncthreads();
+        cuda::std::swap(current, next);
+      }
+      sums.read(*current, (k + 1) % kTile.k);
+      sums.multiply(k);
+    }
+  };
+
+  // What is left of this block's range of K, from the next tile to fetch.
+  int k_left = min(product.k - k_begin, work.k_tiles * kTile.k);
+  const auto fetch_elements = [&] {
+    a.fetch_elements(k_left);
+    b.fetch_elements(k_left);
+    k_left -= kTile.k;
+  };
+
+  wait_for_previous_kernel();
+  fetch_elements();
+  a.deposit(current->a);
+  b.deposit(current->b);
+  __syncthreads();
+  sums.read(*current, 0);
+
+  if (a.has_whole_quads(product.a, work.row) && b.has_whole_quads(product.b, work.col)) {
+    const int layouts = (product.a.access.k_major ? 2 : 0) + (product.b.access.k_major ? 1 : 0);
+    visit_bits<2>(layouts, [&]<int kLayouts>(std::integral_constant<int, kLayouts>) {
+      constexpr bool kKMajorA = (kLayouts & 2) != 0;
+      constexpr bool kKMajorB = (kLayouts & 1) != 0;
+#pragma unroll 1
+      for (; k_left >= kTile.k; k_left -= kTile.k) {
+        step(
+            [&] {
+              a.template fetch_whole<kKMajorA>();
+              b.template fetch_whole<kKMajorB>();
+            },
+            [&] {
+              a.template deposit<kKMajorA>(next->a);
+              b.template deposit<kKMajorB>(next->b);
+            });
+      }
+    });
+  }
+  // The last round fetches nothing but zeros.
+#pragma unroll 1
+  while (k_left > -kTile.k) {
+    step(fetch_elements, [&] {
+      a.deposit(next->a);
+      b.deposit(next->b);
+    });
+  }
+  if (product.early) let_next_kernel_start();
+  __syncthreads();
+  sums.store(product.output, {batch, work.row, work.col, work.split}, shared);
+}
+
+void launch(const Choice& choice, const Product& product, const Queue& queue) {
+  const Config& config = choice.config();
+  const Grid grid{product.schedule.items(), config.parts(), shared_bytes(config)};
+  visit_row<in_family<Family::Tiled>>(choice.row, [&](auto row) { tcmm::launch(kernel<row>, grid, product, queue); });
+}
+
+}  // namespace tcmm::tiled

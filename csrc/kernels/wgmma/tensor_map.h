@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+
+#include "core/matrix.h"
+
+namespace tcmm::wgmma {
+
+/// A batch of matrices whose lines have stride 1 and start on 16-byte boundaries.
+struct MapShape {
+  int64_t inner;
+  int64_t outer;
+  int64_t pitch;
+  int box_inner;  ///< 32, 64 or 128 bytes, which is also the width of the swizzle
+  int box_outer;
+  bool promote = true;  // TUNING
+};
+
+/// A broadcast batch dimension gets extent 1. Reads outside the matrix give zeros.
+CUtensorMap make_tensor_map(const Matrix& matrix, const Batch& batch, const MapShape& shape);
+
+}  // namespace tcmm::wgmma

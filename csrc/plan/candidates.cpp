@@ -1,0 +1,103 @@
+#include "plan/candidates.h"
+
+#include <algorithm>
+#include <array>
+
+#include "plan/geometry.h"
+#include "plan/steps.h"
+
+namespace tcmm {
+namespace {
+
+constexpr int64_t kMaxItems = kMaxExtent;
+
+bool needs_copy(const Config& config, Dtype dtype, const Access& access) {
+  switch (config.family) {
+    case Family::Wgmma:
+      return !access.aligned || planes_of(config, dtype) > 1 || (is_integer(dtype) && !access.k_major);
+    case Family::Wmma: return config.has(kReadsUnaligned) ? !access.contiguous : !access.aligned;
+    case Family::Cublas: return !access.contiguous;
+    default: return false;
+  }
+}
+
+/// The copy kernels number 16-byte chunks, and TMA the rows of all planes, in 31 bits.
+bool can_copy(const Task& task, const Config& config, int64_t matrices, int64_t rows) {
+  const double chunks = static_cast<double>(matrices) * static_cast<double>(rows * task.k) *
+                        size_of(task.dtype) / 16;
+  const auto lines = static_cast<double>(matrices * std::max(rows, task.k));
+  return chunks + lines < kMaxItems && rows * planes_of(config, task.dtype) < kMaxItems;
+}
+
+/// Adds the ways to split K that still leave no more blocks than the GPU holds at once.
+void add_splits(const Task& task, const Gpu& gpu, Choice choice, std::vector<Choice>& choices) {
+  const Config& config = choice.config();
+  if (task.options.batch_invariant || config.has(kGates) || config.has(kTakesTurns)) return;
+  const int64_t tiles = schedule_shape(task, choice).items();
+  const int64_t k_tiles = ceil_div(task.k, config.tile.k);
+  const int64_t slots = int64_t{gpu.sm_count} * choice.blocks_per_sm;
+
+  if (wgmma::can_split_in_cluster(config) &&
+      wgmma::kBarrierBytes + wgmma::partial_tile_bytes(config) <= shared_budget(gpu, choice.blocks_per_sm)) {
+    for (const int splits : {2, 3, 4, 6, 8}) {
+      if (splits > k_tiles || tiles * splits > slots) break;
+      choices.push_back(choice);
+      choices.back().splits = splits;
+      choices.back().splits_in_cluster = true;
+    }
+  }
+
+  // The fp32 modes unscale and repair inside their own kernel.
+  if (config.splits_floats()) return;
+  const int64_t bytes_each = task.matrices * task.m * task.n * size_of(accumulator_of(task.dtype));
+  const int64_t most = std::min(k_tiles, kMaxSplitBytes / bytes_each);
+  const int64_t sms = gpu.sm_count;
+  const bool persistent = config.family == Family::Wgmma;
+  for (const int64_t blocks : {sms / 4, sms / 2, sms, slots, persistent ? 0 : 2 * slots}) {
+    const auto splits = static_cast<int>(std::min(blocks / tiles, most));
+    if (splits <= choice.splits) continue;
+    choice.splits = splits;
+    choices.push_back(choice);
+  }
+}
+
+void add_wgmma(const Task& task, const Gpu& gpu, Choice choice, std::vector<Choice>& choices) {
+  const Config& config = choice.config();
+  const int64_t tiles = schedule_shape(task, choice).items();
+  for (choice.blocks_per_sm = 1; choice.blocks_per_sm <= config.blocks_per_sm; ++choice.blocks_per_sm) {
+    choice.sharing = Sharing::None;
+    choices.push_back(choice);
+    add_splits(task, gpu, choice, choices);
+    if (choice.blocks_per_sm > 1 || gpu.sm_count < 2 || tiles < gpu.sm_count / 2) continue;
+    for (const Sharing sharing : {Sharing::A, Sharing::B}) {
+      choice.sharing = sharing;
+      const bool has_neighbour = sharing == Sharing::A ? task.n > config.output_columns() : task.m > config.tile.m;
+      if (has_neighbour && 2 * tiles < kMaxItems) choices.push_back(choice);
+    }
+  }
+}
+
+}  // namespace
+
+void add_candidates(const Task& task, const Gpu& gpu, int row, std::vector<Choice>& choices) {
+  const Config& config = kConfigs[row];
+  Choice choice{.row = row,
+                .blocks_per_sm = config.blocks_per_sm,
+                .copy_a = needs_copy(config, task.dtype, task.a),
+                .copy_b = needs_copy(config, task.dtype, task.b)};
+  const bool can_copy_a = can_copy(task, config, task.a_matrices, task.m);
+  const bool can_copy_b = !task.gated && can_copy(task, config, task.b_matrices, task.n);
+  if ((choice.copy_a && !can_copy_a) || (choice.copy_b && !can_copy_b)) return;
+  if (config.family == Family::Cublas) return choices.push_back(choice);
+  if (schedule_shape(task, choice).items() > kMaxItems) return;
+
+  if (config.family == Family::Wgmma) return add_wgmma(task, gpu, choice, choices);
+  if (config.family == Family::Wmma) {
+    choice.blocks_per_sm =
+        std::min(config.blocks_per_sm, (gpu.shared_bytes_per_block + 1024) / (wmma::shared_bytes(config) + 1024));
+  }
+  choices.push_back(choice);
+  if (config.family != Family::Tiny) add_splits(task, gpu, choice, choices);
+}
+
+}  // namespace tcmm

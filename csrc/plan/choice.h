@@ -1,0 +1,29 @@
+#pragma once
+
+#include <array>
+
+#include "plan/configs.h"
+#include "plan/schedule.h"
+
+namespace tcmm {
+
+/// One way to run a task.
+struct Choice {
+  int row = 0;  ///< Of the configuration table
+  int splits = 1;
+  bool splits_in_cluster = false;  ///< Else partial sums pass through the workspace
+  Sharing sharing = Sharing::None;
+  int blocks_per_sm = 1;
+  bool copy_a = false;
+  bool copy_b = false;
+  std::array<int, 4> knobs{};  // TUNING
+
+  constexpr const Config& config() const { return kConfigs[row]; }
+  constexpr int cluster_size() const {
+    if (splits_in_cluster) return splits;
+    return sharing == Sharing::None ? 1 : 2;
+  }
+  constexpr bool splits_in_workspace() const { return splits > 1 && !splits_in_cluster; }
+};
+
+}  // namespace tcmm

@@ -1,0 +1,155 @@
+#include "plan/cost.h"
+
+#include <algorithm>
+#include <cmath>
+#include <initializer_list>
+
+#include "plan/geometry.h"
+#include "plan/steps.h"
+
+namespace tcmm {
+namespace {
+
+constexpr double kMegabyte = 1e6;
+
+/// Resources that work at once: the slowest decides, and near rivals slow it a little.
+double slowest(std::initializer_list<double> times) {
+  double sum = 0;
+  for (const double time : times) sum += (time * time) * (time * time);
+  return std::sqrt(std::sqrt(sum));
+}
+
+template <class... Sizes>
+double product(Sizes... sizes) {
+  return (static_cast<double>(sizes) * ...);
+}
+
+class Estimate {
+ public:
+  Estimate(const Task& task, const Choice& choice, const Gpu& gpu, const CostModel& model)
+      : task_(task), choice_(choice), config_(choice.config()), gpu_(gpu), shared_(model.shared),
+        row_(model.rows[choice.row].costs) {}
+
+  double total() const {
+    const double multiplying = config_.family == Family::Tiny ? tiny() : tiles();
+    return row_[kStartUp] + copies() + multiplying + reduction();
+  }
+
+ private:
+  bool on_hopper() const { return config_.family == Family::Wgmma; }
+  double a_megabytes() const { return product(task_.a_matrices, task_.m, task_.k, size_of(task_.dtype)) / kMegabyte; }
+  double b_megabytes() const {
+    return product(task_.b_matrices, task_.n, task_.k, size_of(task_.dtype), task_.gated ? 2 : 1) / kMegabyte;
+  }
+  double out_megabytes(Dtype dtype) const { return product(task_.matrices, task_.m, task_.n, size_of(dtype)) / kMegabyte; }
+
+  double dram() const {
+    return (a_megabytes() + b_megabytes()) * shared_[kDramRead] + out_megabytes(task_.out_dtype) * shared_[kDramWrite];
+  }
+
+  double copies() const {
+    if (!choice_.copy_a && !choice_.copy_b) return 0;
+    const auto copy = [&](bool wanted, const Access& access, double megabytes) {
+      const bool realigns = copy_kind(config_, task_.dtype, access) == CopyKind::Realign;
+      return wanted ? megabytes * shared_[realigns ? kCopyBytes : kGatherBytes] : 0;
+    };
+    const double bytes = copy(choice_.copy_a, task_.a, a_megabytes()) + copy(choice_.copy_b, task_.b, b_megabytes());
+    return shared_[kCopyStartUp] + bytes * (config_.splits_floats() ? 1.6 : 1);
+  }
+
+  double reduction() const {
+    if (choice_.splits_in_cluster) {
+      const double elements = product(std::min<int64_t>(task_.m, config_.tile.m), config_.tile.n) / 16384;
+      return shared_[kClusterStartUp] + choice_.splits * shared_[kClusterRank] + elements * shared_[kClusterReduce];
+    }
+    if (choice_.splits == 1) return choice_.sharing == Sharing::None ? 0 : shared_[kPairStartUp];
+    return shared_[kFinishStartUp] +
+           choice_.splits * (shared_[kFinishSplit] + out_megabytes(accumulator_of(task_.dtype)) * shared_[kFinishBytes]);
+  }
+
+  double tiny() const {
+    const double patches = product(task_.matrices, ceil_div(task_.m, 4), ceil_div(task_.n, 4));
+    const double warps_per_sm = std::ceil(patches / 32 / gpu_.sm_count);
+    const auto k = static_cast<double>(task_.k);
+    const double scatter = task_.slabs ? 1 : shared_[kTinyScattered];
+    const double store = row_[task_.slabs ? kFastStore : kGeneralStore];
+    return slowest({dram() * shared_[kTinyBytes], warps_per_sm * (k * row_[kStep] * scatter + store),
+                    k * row_[kStepAlone] * scatter});
+  }
+
+  /// A cluster must lie within one group of SMs, and large ones leave some of each group idle.
+  int64_t usable_sms() const {
+    const bool large = choice_.cluster_size() > 2 && choice_.blocks_per_sm == 1;
+    return large ? std::max(gpu_.sm_count * 10 / 11, 1) : gpu_.sm_count;
+  }
+
+  /// What one K tile of an operand draws from L2, in megabytes.
+  double tile_megabytes(int64_t rows, int tile_rows, const Access& access, bool copied) const {
+    const int64_t k = std::min<int64_t>(task_.k, config_.tile.k);
+    const int64_t present = std::min<int64_t>(rows, tile_rows);
+    const int element_bytes = on_hopper() && is_integer(task_.dtype) ? 1 : size_of(task_.dtype);
+    // A line costs at least a sector, and TMA visits every line of a box whatever it holds.
+    const int64_t line = std::max<int64_t>((access.k_major ? k : present) * element_bytes, 32);
+    double bytes = product(line, access.k_major ? present : k);
+    if (on_hopper() && !access.k_major) bytes += shared_[kMajorBox] * product(ceil_div(tile_rows, 64), 1024);
+    if (!copied && !access.aligned) bytes *= 1 + shared_[kUnalignedLoad];
+    if (!copied && (access.k_major ? task_.k : rows) * element_bytes % 128 != 0) bytes *= 1 + shared_[kOddPitch];
+    return bytes / kMegabyte;
+  }
+
+  double store() const {
+    const double activation = task_.store == Store::Activated ? 1 + shared_[kActivation] : 1;
+    if (on_hopper() && wgmma::stores_by_tma(task_, choice_)) return row_[kFastStore] * activation;
+    if (choice_.splits_in_cluster) return 0;
+    const double filled = std::min(1.0, static_cast<double>(task_.n) / config_.tile.n);
+    return row_[kGeneralStore] * activation * (on_hopper() ? 0.2 + 0.8 * filled : 1);
+  }
+
+  double tiles() const {
+    const int64_t items = schedule_shape(task_, choice_).items();
+    const int limbs = is_integer(task_.dtype) ? planes_of(config_, task_.dtype) : 1;
+    const double steps = product(ceil_div(ceil_div(task_.k, config_.tile.k), choice_.splits), limbs * (limbs + 1) / 2);
+    const int64_t sms = usable_sms();
+    const auto per_sm = static_cast<double>(ceil_div(items, sms));
+    const auto rounds = static_cast<double>(ceil_div(items, sms * choice_.blocks_per_sm));
+    const double mean_per_sm = static_cast<double>(items) / gpu_.sm_count;
+    // Blocks that could share an SM sometimes do, while another SM idles.
+    const bool may_crowd = choice_.blocks_per_sm > 1;
+    const double busiest = per_sm + (may_crowd ? shared_[kCrowding] * std::min(mean_per_sm, 1.0) : 0);
+
+    const double a = tile_megabytes(task_.m, config_.tile.m, task_.a, choice_.copy_a);
+    const double b = tile_megabytes(task_.n * (task_.gated ? 2 : 1), config_.tile.n, task_.b, choice_.copy_b);
+    const double from_l2 = product(items, steps) * (a / (choice_.sharing == Sharing::A ? 2 : 1) +
+                                                    b / (choice_.sharing == Sharing::B ? 2 : 1));
+    const bool unaligned = (!choice_.copy_a && !task_.a.aligned) || (!choice_.copy_b && !task_.b.aligned);
+    double step_alone = row_[kStepAlone] * (unaligned ? 1 + shared_[kUnalignedLatency] : 1);
+    if (on_hopper()) {
+      step_alone = std::max(step_alone, shared_[kLoadLatency] / wgmma::layout(task_, choice_, gpu_).stages);
+    }
+
+    const double each_store = store();
+    const bool hides_store = config_.has(kTakesTurns);
+    const double chain = hides_store ? rounds * std::max(steps * step_alone, (steps * step_alone + each_store) / 2)
+                                     : rounds * steps * step_alone + (rounds - 1) * each_store;
+    const double busy = busiest * steps * row_[kStep] + (hides_store ? 0 : (per_sm - 1) * each_store * shared_[kBlend]);
+    const double energy = mean_per_sm * steps * row_[kStepEnergy] + from_l2 * shared_[kL2Energy];
+    return each_store + slowest({std::max(chain, busy), energy, busiest * steps * (a + b) * shared_[kSmRead],
+                                 from_l2 * shared_[kL2Read], dram()});
+  }
+
+  const Task& task_;
+  const Choice& choice_;
+  const Config& config_;
+  const Gpu& gpu_;
+  const std::array<double, kSharedCostCount>& shared_;
+  const std::array<double, kRowCostCount>& row_;
+};
+
+}  // namespace
+
+double estimate_microseconds(const Task& task, const Choice& choice, const Gpu& gpu, const CostModel& model) {
+  // cuBLAS is never weighed against another row.
+  return choice.config().family == Family::Cublas ? 0 : Estimate(task, choice, gpu, model).total();
+}
+
+}  // namespace tcmm

@@ -1,0 +1,160 @@
+#include "plan/planner.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "core/error.h"
+#include "plan/candidates.h"
+#include "plan/cost.h"
+#include "plan/eligibility.h"
+#include "plan/layout.h"
+#include "plan/names.h"
+
+namespace tcmm {
+namespace {
+
+void check_limits(const Problem& problem) {
+  if (std::max({problem.m, problem.n, problem.k, problem.batch.count()}) > kMaxExtent) {
+    fail("M, N, K and the number of matrices may each be at most ", kMaxExtent, ", but are ",
+         problem.m, ", ", problem.n, ", ", problem.k, " and ", problem.batch.count());
+  }
+  const Dtype dtype = problem.a.dtype;
+  if (problem.epilogue.activation != Activation::None && (is_integer(dtype) || is_complex(dtype))) {
+    fail("activation '", name_of(problem.epilogue.activation), "' needs real floating-point inputs, not ", name_of(dtype));
+  }
+}
+
+bool is_wanted(int row, const Task& task, const Gpu& gpu) {
+  const Config& config = kConfigs[row];
+  if (config.has(kGates) != task.gated) return false;
+  if (const auto& forced = task.options.kernel) {
+    // The gated row has no other use, so there it stands for its family.
+    const int named = forced->config.value_or(row);
+    return config.family == forced->family && (named == row || (kConfigs[named].has(kGates) && !task.gated));
+  }
+  if (reason_for_cublas(task, gpu) != nullptr) return config.family == Family::Cublas;
+  return is_considered(config, task, gpu);
+}
+
+[[noreturn]] void refuse(const Task& task, const Gpu& gpu) {
+  Obstacle nearest = Obstacle::Dtype;
+  for (int row = 0; row < kConfigCount; ++row) {
+    if (is_wanted(row, task, gpu)) nearest = std::max(nearest, obstacle_to(kConfigs[row], task, gpu));
+  }
+  const auto& forced = task.options.kernel;
+  if (!forced) fail("no kernel can run this product: ", in_words(nearest, task, gpu));
+  fail("kernel '", forced->config ? kConfigs[*forced->config].name : name_of(forced->family),
+       "' cannot run this product: ", in_words(nearest, task, gpu));
+}
+
+struct Ranking {
+  std::optional<Choice> best;
+  double microseconds = std::numeric_limits<double>::infinity();
+};
+
+Ranking rank(Task task, const Gpu& gpu) {
+  // An empty product runs nothing, but is refused or named as its smallest sibling would be.
+  for (int64_t* size : {&task.m, &task.n, &task.k, &task.matrices}) *size = std::max<int64_t>(*size, 1);
+  Ranking ranking;
+  for (const Choice& choice : candidates(task, gpu)) {
+    const double microseconds = estimate_microseconds(task, choice, gpu);
+    if (microseconds < ranking.microseconds) ranking = {choice, microseconds};
+  }
+  return ranking;
+}
+
+/// Ranking takes about as long as a launch, and models repeat a few shapes.
+Ranking rank_once(const Task& task, const Gpu& gpu) {
+  struct Entry {
+    Task task;
+    Gpu gpu;
+    Ranking ranking;
+  };
+  constexpr int kBits = 8;
+  thread_local std::vector<Entry> entries(1 << kBits);
+  uint64_t hash = (task.a.k_major ? 1 : 0) + (task.b.k_major ? 2 : 0) + 4 * static_cast<int>(task.store) +
+                  16 * static_cast<int>(task.dtype);
+  for (const int64_t size : {task.m, task.n, task.k, task.matrices}) {
+    hash = (hash + size) * 0x9e3779b97f4a7c15;
+  }
+  Entry& entry = entries[hash >> (64 - kBits)];
+  if (entry.task != task || entry.gpu != gpu) entry = {task, gpu, rank(task, gpu)};
+  return entry.ranking;
+}
+
+struct RankedPass {
+  Pass pass;
+  Ranking ranking;
+
+  RankedPass(const Problem& problem, const Gpu& gpu) : pass{.problem = normalise(problem)} {
+    pass.task = task_of(pass.problem);
+    ranking = rank_once(pass.task, gpu);
+    pass.choice = ranking.best.value_or(Choice{});
+  }
+};
+
+int64_t workspace_of(const Pass& pass) {
+  const Choice& choice = pass.choice;
+  const bool needs_none = !choice.copy_a && !choice.copy_b && !choice.splits_in_workspace() &&
+                          choice.config().family != Family::Cublas;
+  return needs_none || is_empty(pass.problem) ? 0 : lay_out(pass, nullptr).workspace_bytes;
+}
+
+Plan plan_of(const RankedPass& ranked, const Gpu& gpu) {
+  const Pass& pass = ranked.pass;
+  if (!ranked.ranking.best) refuse(pass.task, gpu);
+  return {.family = pass.choice.config().family, .workspace_bytes = workspace_of(pass), .gpu = gpu, .main = pass};
+}
+
+bool gates_in_one_pass(const RankedPass& ranked) {
+  const Problem& problem = ranked.pass.problem;
+  return ranked.ranking.best && ranked.pass.task.store == Store::Activated && problem.k > 0 &&
+         operand_of(problem.up.transposed(), problem.n, problem.k, problem.batch).access == ranked.pass.task.b;
+}
+
+Plan plan_gated(const Problem& problem, const Gpu& gpu) {
+  // Its address is not known yet; any aligned one plans alike.
+  const Matrix multiplier =
+      packed(advance(nullptr, 256), accumulator_of(problem.a.dtype), problem.m, problem.n, problem.batch);
+  Problem gate = problem;
+  gate.gated = false;
+  gate.up = gate.up_product = {};
+  Problem up = gate;
+  gate.epilogue.multiplier = up.out = multiplier;
+  up.b = problem.up;
+  up.epilogue = {.preactivation = problem.up_product};
+
+  const RankedPass fused(problem, gpu);
+  const RankedPass first(up, gpu);
+  const RankedPass second(gate, gpu);
+  const bool row_forced = problem.options.kernel && problem.options.kernel->config;
+  const double two_passes = first.ranking.microseconds + second.ranking.microseconds;
+  if (gates_in_one_pass(fused) && (row_forced || fused.ranking.microseconds < two_passes)) {
+    return plan_of(fused, gpu);
+  }
+  Plan plan = plan_of(second, gpu);
+  plan.up = first.pass;
+  plan.multiplier_bytes = round_up(problem.batch.count() * problem.m * problem.n * size_of(multiplier.dtype), 256);
+  plan.workspace_bytes = plan.multiplier_bytes + std::max(plan.workspace_bytes, plan_of(first, gpu).workspace_bytes);
+  return plan;
+}
+
+}  // namespace
+
+std::vector<Choice> candidates(const Task& task, const Gpu& gpu) {
+  std::vector<Choice> choices;
+  for (int row = 0; row < kConfigCount; ++row) {
+    if (obstacle_to(kConfigs[row], task, gpu) == Obstacle::None && is_wanted(row, task, gpu)) {
+      add_candidates(task, gpu, row, choices);
+    }
+  }
+  return choices;
+}
+
+Plan make_plan(const Problem& problem, const Gpu& gpu) {
+  check_limits(problem);
+  return problem.gated ? plan_gated(problem, gpu) : plan_of(RankedPass(problem, gpu), gpu);
+}
+
+}  // namespace tcmm

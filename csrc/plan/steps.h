@@ -1,0 +1,60 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+
+#include "core/gpu.h"
+#include "core/problem.h"
+#include "plan/choice.h"
+#include "plan/copy.h"
+#include "plan/product.h"
+
+namespace tcmm {
+
+/// A normalised problem and the way chosen to run it.
+struct Pass {
+  Problem problem;
+  Task task;
+  Choice choice;
+};
+
+/// Adds up partial sums in order, and applies the epilogue. With no splits the sums are zero.
+struct Finish {
+  Matrix partials;
+  int splits = 0;
+  int64_t split_stride = 0;
+  Batch batch;
+  Output output;
+};
+
+/// The launches of a pass, in order.
+struct Steps {
+  Copy a_copy;
+  Copy b_copy;
+  std::optional<Finish> prefill;  ///< Puts the addend where cuBLAS expects it
+  Product product;                ///< Not run when K is 0
+  std::optional<Finish> finish;
+  int64_t workspace_bytes = 0;
+};
+
+/// Places the pass's copies and partial sums in `workspace`, which may be null to learn the size.
+Steps lay_out(const Pass& pass, void* workspace);
+
+CopyKind copy_kind(const Config& config, Dtype dtype, const Access& access);
+
+/// Elements from one line of a copy to the next. Long lines start on cache lines, which TMA reads
+/// faster; short ones would waste too much.
+constexpr int64_t padded_pitch(int64_t length, int element_bytes) {
+  const int alignment = length * element_bytes >= 1024 ? 128 : 16;
+  return round_up(length, std::max(alignment / element_bytes, 8));
+}
+
+/// How many planes a copy for this kind of arithmetic has.
+constexpr int planes_of(const Config& config, Dtype dtype) {
+  if (config.family != Family::Wgmma || config.arithmetic == Arithmetic::Half) return 1;
+  if (is_integer(dtype)) return size_of(dtype);
+  return config.arithmetic == Arithmetic::Bf16x6 ? 3 : 2;
+}
+
+}  // namespace tcmm

@@ -1,0 +1,48 @@
+#include "runtime/run.h"
+
+#include "kernels/cublas/cublas.h"
+#include "kernels/finish/finish.h"
+#include "kernels/repack/repack.h"
+#include "kernels/tiled/tiled.h"
+#include "kernels/tiny/tiny.h"
+#include "kernels/wgmma/wgmma.h"
+#include "kernels/wmma/wmma.h"
+
+namespace tcmm {
+namespace {
+
+void multiply(const Pass& pass, const Steps& steps, const Queue& queue, cublasContext* handle) {
+  switch (pass.choice.config().family) {
+    case Family::Tiled: return tiled::launch(pass.choice, steps.product, queue);
+    case Family::Wmma: return wmma::launch(pass.choice, steps.product, queue);
+    case Family::Tiny: return tiny::launch(pass, steps.product, queue);
+    case Family::Cublas: return cublas::launch(steps.product, pass.task.options.precision, handle);
+    case Family::Wgmma:
+      if constexpr (TCMM_HOPPER != 0) wgmma::launch(pass, steps, queue);
+  }
+}
+
+void run_pass(const Pass& pass, void* workspace, const Queue& queue, cublasContext* handle) {
+  const Steps steps = lay_out(pass, workspace);
+  repack::launch(steps.a_copy, steps.b_copy, queue);
+  if (steps.prefill) finish::launch(*steps.prefill, queue);
+  if (pass.problem.k > 0) multiply(pass, steps, queue, handle);
+  if (steps.finish) finish::launch(*steps.finish, queue);
+}
+
+}  // namespace
+
+void run(const Plan& plan, const Resources& resources) {
+  if (is_empty(plan.main.problem)) return;
+  const Queue queue{resources.stream, plan.gpu};
+  if (!plan.up) return run_pass(plan.main, resources.workspace, queue, resources.cublas);
+
+  Pass up = *plan.up;
+  Pass main = plan.main;
+  up.problem.out.data = main.problem.epilogue.multiplier.data = resources.workspace;
+  void* rest = static_cast<char*>(resources.workspace) + plan.multiplier_bytes;
+  run_pass(up, rest, queue, resources.cublas);
+  run_pass(main, rest, queue, resources.cublas);
+}
+
+}  // namespace tcmm
