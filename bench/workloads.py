@@ -89,7 +89,7 @@ class FullCache:
             for _ in range(config.num_hidden_layers)
         ]
 
-    def update(self, key: torch.Tensor, value: torch.Tensor, layer: int, *_: Any) -> Any:
+    def update(self, key: torch.Tensor, value: torch.Tensor, layer: int, *_: Any, **__: Any) -> Any:
         keys, values = self.layers[layer]
         keys[:, :, -1:], values[:, :, -1:] = key, value
         return keys, values
