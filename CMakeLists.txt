@@ -28,7 +28,7 @@ set(CMAKE_CUDA_RUNTIME_LIBRARY None)  # tcmm_cuda links the runtime that torch l
 list(PREPEND CMAKE_CUDA_COMPILER_LAUNCHER
      sh ${PROJECT_SOURCE_DIR}/cmake/check_ptxas.sh ${TCMM_STRICT_PTXAS})
 
-set(host_flags -O2 -Wall -Wextra)
+set(host_flags -O2 -Wall -Wextra -Wno-missing-field-initializers)
 # -std is spelled out because CMake learned nvcc's C++20 only in 3.25.2.
 set(device_flags -std=c++20 -O3 --expt-relaxed-constexpr -Xptxas=--warn-on-spills)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${host_flags}>"
