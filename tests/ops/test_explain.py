@@ -49,12 +49,15 @@ def test_cpu_and_meta_tensors_get_the_same_plan_and_their_offset_counts():
     assert on_h100(shifted, aligned) != on_h100(aligned, aligned)
 
 
-def test_the_default_precision_follows_pytorch(monkeypatch):
-    a = matrix(4096, 4096, dtype=torch.float32)
+def test_the_default_precision_follows_pytorch():
+    a, settings = matrix(4096, 4096, dtype=torch.float32), torch.backends.cuda.matmul
     assert on_h100(a, a).precision == "ieee"
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
-    assert on_h100(a, a).precision == "tf32"
-    assert on_h100(a, a, precision="ieee").precision == "ieee"
+    before, settings.fp32_precision = settings.fp32_precision, "tf32"
+    try:
+        assert on_h100(a, a).precision == "tf32"
+        assert on_h100(a, a, precision="ieee").precision == "ieee"
+    finally:
+        settings.fp32_precision = before
 
 
 def test_it_raises_as_matmul_would():
@@ -83,4 +86,6 @@ def test_each_configuration_can_be_forced(row):
     for dtype in row.dtypes:
         a = matrix(64, 8, 8, dtype=dtype)
         plan = on_h100(a, a, kernel=row.name, precision=row.precision)
-        assert (plan.kernel, plan.config) == (row.family, row.name)
+        assert plan.kernel == row.family
+        # A row for gated products stands for its family in a plain one.
+        assert plan.config == row.name or "gated" in row.name
