@@ -116,22 +116,21 @@ def test_10000_repeats_give_the_same_bits(config, served, beside):
     m, n, k = paths.tile_of(config)
     # Enough steps to reuse every stage. Tiled has two, and int64 takes 36 steps a tile.
     steps = 10 if config.family in ("wgmma", "wmma") and path.dtype != torch.int64 else 3
-    a, b, *_ = make_operands(path.case(4 * m, 2 * n, steps * k, b="T", normal=True))
-    first = path.matmul(a, b)
-    outputs, differing = first.new_empty(100, *first.shape), torch.zeros((), device=DEVICE)
+    case = path.case(4 * m, 2 * n, steps * k, b="T", normal=True)
+    operands = make_operands(case)
+    first, differing = call(case, operands), torch.zeros((), device=DEVICE)
 
     def repeat():
-        outputs.zero_()
-        for output in outputs:
-            path.matmul(a, b, out=output)
-        differing.add_((outputs != first).flatten(1).any(1).sum())
+        outputs = [call(case, operands) for _ in range(100)]
+        differing.add_((torch.stack(outputs) != first).flatten(1).any(1).sum())
+        torch._foreach_zero_(outputs)  # Or the next replay would find the right result in place
 
     graph, _ = captured(repeat)
     for _ in range(100):
         if beside == "busy":
             hog.occupy(2)
         graph.replay()
-    assert differing.item() == 0, path
+    assert differing.item() == 0, case
 
 
 def test_new_threads_at_once(family, served):

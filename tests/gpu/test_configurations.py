@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from tests.support import paths
+from tests.support.case import only_gates
 from tests.support.checking import check
 from tests.support.tensors import small_integers
 from tests.support.variants import epilogues, layouts
@@ -74,7 +75,8 @@ def test_the_forced_row_is_the_one_planned(config, served):
         for size in (1, 300):
             square = small_integers(size, size, dtype=path.dtype)
             plan = path.explain(square, square)
-            assert (plan.kernel, plan.config) == (config.family, config.name), (path, size)
+            assert plan.kernel == config.family, (path, size)
+            assert plan.config == config.name or only_gates(config.name), (path, size)
 
 
 def test_only_hopper_code_and_bfloat16_fragments_may_be_missing():

@@ -70,6 +70,29 @@ class Case:
         return (*torch.broadcast_shapes(self.a_batch, self.b_batch), self.m, self.n)
 
 
+def only_gates(kernel):
+    """Whether `kernel` names a row for gated_linear, which hands other products to its family."""
+    return "_gated_" in (kernel or "")
+
+
+def as_gated(case):
+    """The nearest case that such a row takes: aligned weights, and an aligned output like them."""
+    return Case(
+        case.m,
+        max(8, case.n + -case.n % 8),
+        max(1, case.k),
+        case.dtype,
+        op="gated_linear",
+        a=case.a,
+        b=f"{case.b[0]}+aligned",
+        a_batch=case.a_batch,
+        activation=case.activation or "relu",
+        normal=case.normal,
+        seed=case.seed,
+        **case.options,
+    )
+
+
 class Operands(NamedTuple):
     a: torch.Tensor
     b: torch.Tensor
@@ -173,7 +196,9 @@ def expected_result(case, operands):
 
 
 def plan_of(case, operands):
-    return torch_tcmm.explain(operands.a, operands.b, out_dtype=case.out_dtype, **case.options)
+    """The plan of the plain product, since `explain` takes no epilogue."""
+    plan = torch_tcmm.explain(operands.a, operands.b, out_dtype=case.out_dtype, **case.options)
+    return dataclasses.replace(plan, config=case.kernel) if only_gates(case.kernel) else plan
 
 
 def run(case):

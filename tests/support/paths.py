@@ -8,7 +8,7 @@ import torch
 
 import torch_tcmm
 from tests.support import DEVICE
-from tests.support.case import Case
+from tests.support.case import Case, as_gated, only_gates
 from torch_tcmm._library import BUILD_INFO
 from torch_tcmm.plans import configurations
 
@@ -40,7 +40,8 @@ class Path(NamedTuple):
         return torch_tcmm.explain(a, b, **self.options, **options)
 
     def case(self, m, n, k, **fields):
-        return Case(m, n, k, self.dtype, **self.options, **fields)
+        case = Case(m, n, k, self.dtype, **self.options, **fields)
+        return as_gated(case) if only_gates(self.kernel) else case
 
 
 def _paths(kernel, dtypes, float32_modes=()):
