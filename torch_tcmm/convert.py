@@ -60,8 +60,9 @@ def convert(model: _Model, **options: Unpack[Options]) -> _Model:
     _validate(None, options.get("precision"), options.get("kernel"), options.get("batch_invariant"))
 
     skipped = defaultdict(list)
-    for name, module in model.named_modules():
-        parent = model.get_submodule(name.rpartition(".")[0])
+    modules = dict(model.named_modules())
+    for name, module in modules.items():
+        parent = modules[name.rpartition(".")[0]]
         if obstacle := _obstacle(module, parent):
             skipped[obstacle].append(name or "the model itself")
         elif _stock_class(module):
