@@ -166,6 +166,7 @@ def test_a_float32_output_rounds_its_gradient_to_the_inputs_dtype():
     expect_equal(grad_a, product(grad.bfloat16(), b.T))
 
 
+@pytest.mark.torchscript
 def test_torchscript_saves_loads_and_trains():
     factory = {"device": DEVICE, "dtype": torch.float16}
     model = torch.nn.Sequential(

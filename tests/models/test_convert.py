@@ -42,11 +42,14 @@ def converts_faithfully(model, layers=1):
     return tcmm_calls(lambda: model(x)) == {"linear": layers}
 
 
-@pytest.mark.parametrize(
+each_kind_of_layer = pytest.mark.parametrize(
     "make",
     [lambda: nn.Linear(4, 4), lambda: ZeroBias(4, 4), conv1d],
     ids=["Linear", "subclass", "Conv1D"],
 )
+
+
+@each_kind_of_layer
 def test_a_converted_layer_keeps_its_class_and_goes_everywhere(make):
     layer, x = make(), torch.randn(3, 4)
     old_class, old_keys = type(layer), list(layer.state_dict())
@@ -55,12 +58,22 @@ def test_a_converted_layer_keeps_its_class_and_goes_everywhere(make):
     assert list(layer.state_dict()) == old_keys
     copies = [copy.deepcopy(layer), pickle.loads(pickle.dumps(layer))]
     assert all(isinstance(c, old_class) and c.precision == "bf16x6" for c in [layer, *copies])
-    scripted, exported = torch.jit.script(layer), torch.export.export(layer, (x,))
-    assert "tcmm::linear" in str(scripted.graph)
+    exported = torch.export.export(layer, (x,))
     assert "tcmm.linear" in str(exported.graph)
     compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
-    for other in [*copies, scripted, exported.module(), compiled]:
+    for other in [*copies, exported.module(), compiled]:
         assert_close(other(x), layer(x))
+
+
+@pytest.mark.torchscript
+@each_kind_of_layer
+def test_a_converted_layer_scripts_and_a_scripted_one_is_skipped(make):
+    layer, x = convert(make(), precision="bf16x6"), torch.randn(3, 4)
+    scripted = torch.jit.script(layer)
+    assert "tcmm::linear" in str(scripted.graph)
+    assert_close(scripted(x), layer(x))
+    with pytest.warns(UserWarning, match="already scripted"):
+        convert(torch.jit.script(nn.Linear(4, 4)))
 
 
 def test_tied_and_frozen_weights_hooks_and_an_earlier_optimizer_survive():
@@ -112,12 +125,11 @@ def test_layers_that_cannot_be_converted_are_named_in_one_warning():
     model.sparse.weight = nn.Parameter(torch.eye(4).to_sparse())
     model.scaled = Scaled(4, 4)
     model.attention = nn.MultiheadAttention(4, 2)
-    model.scripted = torch.jit.script(nn.Linear(4, 4))
     classes = {name: type(module) for name, module in model.named_modules()}
     with pytest.warns(UserWarning, match="convert left") as caught:
         convert(model)
     (message,) = [str(warning.message) for warning in caught]
-    for name in ("patched", "busy", "sparse", "scaled", "attention.out_proj", "scripted"):
+    for name in ("patched", "busy", "sparse", "scaled", "attention.out_proj"):
         assert name in message
     assert [n for n, module in model.named_modules() if type(module) is not classes[n]] == ["fine"]
 

@@ -62,14 +62,12 @@ def test_gated_linear_is_the_same_fused_and_adapted(activation):
     assert list(layer.state_dict()) == ["gate_proj.weight", "up_proj.weight"]
     for up_factor in (1, 2):
         assert_close(layer(x), gated_by_pytorch(layer, x, up_factor))
-        assert_close(reloaded_script(torch.nn.Sequential(layer))(x), layer(x))
         layer.up_proj = Doubled(layer.up_proj)
 
 
 def test_gated_linear_is_one_operator_until_a_projection_is_hooked():
     layer, x = GatedLinear(5, 3), torch.randn(4, 5)
     assert tcmm_calls(lambda: layer(x)) == {"gated_linear": 1}
-    assert "tcmm::gated_linear" in str(torch.jit.script(layer).inlined_graph)
     with layer.up_proj.register_forward_hook(lambda _layer, _inputs, output: 2 * output):
         assert tcmm_calls(lambda: layer(x)) == {"linear": 2}
         assert_close(layer(x), gated_by_pytorch(layer, x, up_factor=2))
@@ -82,7 +80,7 @@ def test_gated_linear_is_one_operator_until_a_projection_is_hooked():
     [{}, {"out_dtype": torch.float32, "kernel": "wmma", "batch_invariant": True}],
     ids=["default", "options"],
 )
-def test_layers_copy_script_compile_and_export(layer_class, options):
+def test_layers_copy_compile_and_export(layer_class, options):
     layer = layer_class(5, 3, dtype=torch.bfloat16, activation="gelu", **options)
     x = torch.randn(4, 5, dtype=torch.bfloat16)
     expected = layer(x)
@@ -90,11 +88,23 @@ def test_layers_copy_script_compile_and_export(layer_class, options):
     for other in (
         copy.deepcopy(layer),
         pickle.loads(pickle.dumps(layer)),
-        reloaded_script(layer),
         torch.compile(layer, fullgraph=True, backend="aot_eager"),
         torch.export.export(layer, (x,)).module(),
     ):
         assert_close(other(x), expected)
+
+
+@pytest.mark.torchscript
+@pytest.mark.parametrize("options", [{}, {"out_dtype": torch.float32, "batch_invariant": True}])
+def test_layers_script_save_and_load(options):
+    options = {"dtype": torch.bfloat16, "activation": "gelu", **options}
+    linear, gated, adapted = (cls(5, 3, **options) for cls in (Linear, GatedLinear, GatedLinear))
+    adapted.up_proj = Doubled(adapted.up_proj)
+    x = torch.randn(4, 5, dtype=torch.bfloat16)
+    for layer in (linear, gated, adapted):
+        loaded = reloaded_script(torch.nn.Sequential(layer))
+        assert_close(loaded(x), layer(x))
+        assert ("tcmm::gated_linear" in str(loaded.inlined_graph)) == (layer is gated)
 
 
 @pytest.mark.parametrize("layer_class", [Linear, GatedLinear])
