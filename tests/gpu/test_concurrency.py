@@ -15,6 +15,7 @@ from tests.support.graphs import captured
 from tests.support.paths import TYPICAL
 from tests.support.reference import expect_equal, product
 from tests.support.tensors import normal, small_integers
+from tests.support.variants import UNSPLIT
 
 pytestmark = pytest.mark.gpu
 
@@ -116,13 +117,15 @@ def test_10000_repeats_give_the_same_bits(config, served, beside):
     m, n, k = paths.tile_of(config)
     # Enough steps to reuse every stage. Tiled has two, and int64 takes 36 steps a tile.
     steps = 10 if config.family in ("wgmma", "wmma") and path.dtype != torch.int64 else 3
-    case = path.case(4 * m, 2 * n, steps * k, b="T", normal=True)
-    operands = make_operands(case)
-    first, differing = call(case, operands), torch.zeros((), device=DEVICE)
+    cases = [path.case(4 * m, 2 * n, steps * k, b="T", normal=True, **w) for w in (UNSPLIT, {})]
+    operands = make_operands(cases[0])
+    firsts = torch.stack([call(case, operands) for case in cases])
+    differing = torch.zeros(2, device=DEVICE)
 
     def repeat():
-        outputs = [call(case, operands) for _ in range(100)]
-        differing.add_((torch.stack(outputs) != first).flatten(1).any(1).sum())
+        outputs = [call(case, operands) for _ in range(50) for case in cases]
+        pairs = torch.stack(outputs).unflatten(0, (50, 2))
+        differing.add_((pairs != firsts).flatten(2).any(2).sum(0))
         torch._foreach_zero_(outputs)  # Or the next replay would find the right result in place
 
     graph, _ = captured(repeat)
@@ -130,7 +133,7 @@ def test_10000_repeats_give_the_same_bits(config, served, beside):
         if beside == "busy":
             hog.occupy(2)
         graph.replay()
-    assert differing.item() == 0, case
+    assert differing.tolist() == [0, 0], f"repeats that differ, unsplit and split: {cases[1]}"
 
 
 def test_new_threads_at_once(family, served):

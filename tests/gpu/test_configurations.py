@@ -7,7 +7,7 @@ from tests.support import paths
 from tests.support.case import only_gates
 from tests.support.checking import check
 from tests.support.tensors import small_integers
-from tests.support.variants import epilogues, layouts
+from tests.support.variants import UNSPLIT, epilogues, layouts
 
 pytestmark = pytest.mark.gpu
 
@@ -23,19 +23,21 @@ def test_tile_edges(config, served):
         (2 * m + 3, 3 * n - 8, 19 * k + 5),  # An odd count of tiles; every stage is reused
     ]
     check(
-        path.case(*shape, **layout)
+        path.case(*shape, **layout, **whole)
         for path in served(config.name)
         for shape in shapes
-        for layout in layouts("aligned")
+        for index, layout in enumerate(layouts("aligned"))
+        for whole in ([UNSPLIT, {}] if shape[2] > k and index % 2 else [UNSPLIT])
     )
 
 
 def test_unaligned_operands(config, served):
     m, n, k = paths.tile_of(config)
     check(
-        path.case(m + 5, 2 * n + 3, 3 * k + 7, **layout)
+        path.case(m + 5, 2 * n + 3, 3 * k + 7, **layout, **whole)
         for path in served(config.name)
-        for layout in layouts("odd") + layouts("aligned", "offset")
+        for whole, modifiers in ((UNSPLIT, ["odd"]), ({}, ["aligned", "offset"]))
+        for layout in layouts(*modifiers)
     )
 
 
@@ -53,7 +55,7 @@ def test_more_tiles_than_the_gpu_holds_at_once(config, served):
 
 def test_long_sums(config, served):
     m, n, k = paths.tile_of(config)
-    forms = [*layouts("aligned"), {"op": "addmm_", "wide_out": True}, {"normal": True}]
+    forms = [*layouts("aligned"), {"op": "addmm_", "wide_out": True}, {"normal": True}, UNSPLIT]
     check(
         path.case(m + 1, n - 1, 129 * k + 3, **form)
         for path in served(config.name)
@@ -61,11 +63,12 @@ def test_long_sums(config, served):
     )
 
 
-def test_epilogues(config, served):
+@pytest.mark.parametrize("whole", [UNSPLIT, {}], ids=["unsplit", "split"])
+def test_epilogues(config, served, whole):
     m, n, k = paths.tile_of(config)
     check(
-        path.case(m + 9, n + 16, 2 * k + 16, **form)
-        for path in served(config.name)
+        path.case(m + 9, n + 16, 5 * k + 16, **form, **whole)
+        for path in served(config.name)[: None if whole else 1]
         for form in epilogues(path.dtype)
     )
 

@@ -6,7 +6,7 @@ import random
 from tests.support import paths
 from tests.support.case import WIDER
 from tests.support.reference import ACTIVATIONS
-from tests.support.variants import coefficients, layouts
+from tests.support.variants import UNSPLIT, coefficients, layouts
 
 MOST_ELEMENTS = 1 << 21  # In any one operand or result, so that a case takes microseconds
 OPERATORS = ("matmul", "matmul", "matmul_out", "addmm", "addmm_", "linear", "gated_linear")
@@ -26,7 +26,7 @@ def random_case(seed):
     matrices = math.prod(map(max, a_batch[::-1] + (1,) * 4, b_batch[::-1] + (1,) * 4))
     shape = _shape(draw, tile, matrices)
 
-    invariant = draw.random() < 0.15 and not paths.refusal(path, batch_invariant=True)
+    invariant = draw.random() < 0.35 and not paths.refusal(path, batch_invariant=True)
     return path.case(
         *shape,
         op=op,
@@ -110,7 +110,7 @@ def tour():
         m, n, k = paths.tile_of(config)
         for path in paths.served(name):
             for layout in layouts("aligned"):
-                yield path.case(2 * m + 1, n + 8, 9 * k + 3, **layout)
+                yield path.case(2 * m + 1, n + 8, 9 * k + 3, **layout, **UNSPLIT)
             yield path.case(
                 m - 1, n + 1, k + 1, a="N+odd", b="N+offset", a_batch=(2,), b_batch=(2,)
             )

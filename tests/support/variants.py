@@ -5,6 +5,9 @@ import torch
 from tests.support.case import LAYOUTS, WIDER
 from tests.support.reference import ACTIVATIONS, is_integer
 
+# The planner splits K on nearly every small shape, unless batch invariance forbids it.
+UNSPLIT = {"batch_invariant": True}
+
 
 def layouts(*modifiers):
     """The four layouts, with `modifiers` on both operands."""
