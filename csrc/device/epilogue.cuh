@@ -23,7 +23,7 @@ TCMM_DEVICE void load_column(const Matrix& matrix, const Position& at, int rows,
     const T* source = elements<T>(matrix) + matrix.offset(at.batch, at.row, at.col);
     T loaded[kRows];
 #pragma unroll
-    for (int i = 0; i < kRows; ++i, source += matrix.row_stride) loaded[i] = i < rows ? *source : T{};
+    for (int i = 0; i < kRows; ++i, step_by(source, matrix.row_stride)) loaded[i] = i < rows ? *source : T{};
 #pragma unroll
     for (int i = 0; i < kRows; ++i) values[i] = static_cast<Sum>(loaded[i]);
   });
@@ -35,7 +35,7 @@ TCMM_DEVICE void store_column(const Matrix& matrix, int64_t offset, const Positi
   visit_element_type<Sum>(matrix.dtype, [&]<class T>(T) {
     T* target = elements<T>(matrix) + offset + matrix.offset(at.batch, at.row, at.col);
 #pragma unroll
-    for (int i = 0; i < kRows; ++i, target += matrix.row_stride) {
+    for (int i = 0; i < kRows; ++i, step_by(target, matrix.row_stride)) {
       if (i < rows) *target = static_cast<T>(values[i]);
     }
   });

@@ -74,6 +74,13 @@ TCMM_DEVICE T* elements(const Matrix& matrix) {
   return pointer;
 }
 
+/// Adding bytes takes two instructions, where adding elements of a 64-bit stride takes five.
+template <class T>
+TCMM_DEVICE void step_by(T*& pointer, int64_t elements) {
+  asm("add.s64 %0, %0, %1;" : "+l"(pointer) : "l"(elements * int64_t{sizeof(T)}));
+  __builtin_assume(__isGlobal(pointer));
+}
+
 template <class Sum>
 TCMM_DEVICE Sum value_of(const Coefficient& coefficient) {
   if constexpr (std::is_integral_v<Sum>) {

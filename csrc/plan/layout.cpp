@@ -161,7 +161,8 @@ Problem normalise(Problem problem) {
   const bool column_major = problem.m > 1 && out.row_stride == 1 && (problem.n == 1 || out.col_stride != 1);
   // The tiled kernel has a tile for few rows but none for few columns. With a long K, how the
   // output is written matters little.
-  const bool few_columns = !is_half(problem.a.dtype) && problem.n <= 16 && problem.m > 64 && problem.k >= 64;
+  const bool ours_in_fp32 = problem.a.dtype == Dtype::F32 && problem.options.precision != Precision::Tf32;
+  const bool few_columns = ours_in_fp32 && problem.n <= 16 && problem.m > 64 && problem.k >= 64;
   if (column_major || few_columns) transpose(problem);
   return problem;
 }

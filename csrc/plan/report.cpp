@@ -14,7 +14,7 @@ Precision precision_of(const Config& config) {
 }
 
 Precision precision_of(const Pass& pass) {
-  const bool tf32 = pass.choice.config().family == Family::Cublas && pass.task.dtype == Dtype::F32 &&
+  const bool tf32 = pass.choice.config().family == Family::Cublas && (pass.task.dtype == Dtype::F32 || pass.task.dtype == Dtype::C64) &&
                     pass.task.options.precision == Precision::Tf32;
   return tf32 ? Precision::Tf32 : precision_of(pass.choice.config());
 }

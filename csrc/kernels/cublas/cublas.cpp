@@ -69,7 +69,7 @@ void launch(const Product& product, Precision precision, cublasContext* handle) 
   const Dtype dtype = a.matrix.dtype;
   const bool wide = dtype == Dtype::F64 || dtype == Dtype::C128;
   cublasComputeType_t compute = wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
-  if (dtype == Dtype::F32 && precision == Precision::Tf32) compute = CUBLAS_COMPUTE_32F_FAST_TF32;
+  if (!wide && !is_half(dtype) && precision == Precision::Tf32) compute = CUBLAS_COMPUTE_32F_FAST_TF32;
 
   const Scalar alpha(output.epilogue.alpha);
   const Scalar beta(output.epilogue.addend.present() ? output.epilogue.beta : Coefficient{0, 0, 0});

@@ -11,7 +11,7 @@ constexpr int kThreads = 128;
 constexpr int kBytesAtOnce = 128;
 
 template <class Sum, int kRows>
-__global__ __launch_bounds__(kThreads) void kernel(const __grid_constant__ Finish step) {
+__global__ __launch_bounds__(kThreads, 4) void kernel(const __grid_constant__ Finish step) {
   constexpr int kSplitsAtOnce = kBytesAtOnce / sizeof(Sum) / kRows;
   const Output& output = step.output;
   const uint64_t index = uint64_t{blockIdx.x} * kThreads + threadIdx.x;

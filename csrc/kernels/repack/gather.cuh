@@ -135,7 +135,7 @@ __global__ __launch_bounds__(kThreads) void gather(const __grid_constant__ Jobs 
     const int k_left = copy.k - first_k - k;
     T values[kPerThread];
 #pragma unroll
-    for (int i = 0; i < kPerThread; ++i, source += step) {
+    for (int i = 0; i < kPerThread; ++i, step_by(source, step)) {
       values[i] = i * row_step < rows_left && i * k_step < k_left ? *source : T{};
     }
 #pragma unroll

@@ -32,8 +32,7 @@ class TileLoader {
     row_ = k_major ? thread / (kTileK / 4) : thread % (kRows / 4) * 4;
     k_ = k_major ? thread % (kTileK / 4) * 4 : thread / (kRows / 4);
     rows_left_ = operand.rows - row - row_;
-    source_ = elements<char>(operand.matrix) +
-              operand.matrix.offset(batch, row + row_, k + k_) * size_of(operand.matrix.dtype);
+    offset_ = operand.matrix.offset(batch, row + row_, k + k_);
   }
 
   /// Whether tiles that end before K may be loaded whole. The same for the whole block.
@@ -44,15 +43,15 @@ class TileLoader {
 
   template <bool kKMajor>
   TCMM_DEVICE void fetch_whole() {
-    const Sum* source = reinterpret_cast<const Sum*>(source_);
+    const Sum* source = elements<Sum>(operand_.matrix) + offset_;
     const int64_t pitch = kKMajor ? operand_.matrix.row_stride : operand_.matrix.col_stride;
 #pragma unroll
-    for (int i = 0; i < kQuads; ++i, source += kLineStep<kKMajor> * pitch) {
+    for (int i = 0; i < kQuads; ++i, step_by(source, kLineStep<kKMajor> * pitch)) {
       if ((kKMajor ? i * kLineStep<true> : 0) < rows_left_) {
         quads_[i] = *reinterpret_cast<const Quad<Sum>*>(source);
       }
     }
-    source_ += kTileK * (kKMajor ? 1 : pitch) * sizeof(Sum);
+    offset_ += kTileK * (kKMajor ? 1 : pitch);
   }
 
   /// `k_left` counts from the start of this tile.
@@ -64,17 +63,18 @@ class TileLoader {
     const int places_left = k_major ? k_left - k_ : rows_left_;
     const int64_t stride = k_major ? matrix.col_stride : matrix.row_stride;
     visit_element_type<Sum>(matrix.dtype, [&]<class T>(T) {
-      const T* source = reinterpret_cast<const T*>(source_);
+      const T* source = elements<T>(matrix) + offset_;
 #pragma unroll
-      for (int i = 0; i < kQuads; ++i, source += line_step * operand_.pitch()) {
+      for (int i = 0; i < kQuads; ++i, step_by(source, line_step * operand_.pitch())) {
+        const T* element = source;
 #pragma unroll
-        for (int j = 0; j < 4; ++j) {
+        for (int j = 0; j < 4; ++j, step_by(element, stride)) {
           const bool inside = i * line_step < lines_left && j < places_left;
-          quads_[i].value[j] = static_cast<Sum>(inside ? source[j * stride] : T{});
+          quads_[i].value[j] = static_cast<Sum>(inside ? *element : T{});
         }
       }
-      source_ += kTileK * matrix.col_stride * sizeof(T);
     });
+    offset_ += kTileK * matrix.col_stride;
   }
 
   template <bool kKMajor>
@@ -102,9 +102,9 @@ class TileLoader {
   static constexpr int kLineStep = kThreads * 4 / (kKMajor ? kTileK : kRows);
 
   const Operand& operand_;
-  const char* source_;
   int row_;  ///< Of this thread's first quad, in the tile
   int k_;
+  int64_t offset_;  ///< Of that quad in the next tile, in elements
   int rows_left_;
   Quad<Sum> quads_[kQuads] = {};
 };

@@ -23,13 +23,14 @@ __global__ __launch_bounds__(kConfigs[kRow].parts(), kConfigs[kRow].blocks_per_s
   TileLoader<Sum, kTile.n, kTile.k, kThreads> b(product.b, batch, work.col, k_begin);
   Sums sums;
 
-  // Multiplies the current stage while the next tile travels from global memory to the other.
+  // Multiplies the current stage, and moves the next tile from registers to the other. The tile
+  // after that is fetched before the barrier, or the compiler would put off the loads until too late.
   const auto step = [&](auto fetch, auto deposit) {
-    fetch();
 #pragma unroll
     for (int k = 0; k < kTile.k; ++k) {
       if (k + 1 == kTile.k) {
         deposit();
+        fetch();
         __syncthreads();
         cuda::std::swap(current, next);
       }
@@ -41,8 +42,10 @@ __global__ __launch_bounds__(kConfigs[kRow].parts(), kConfigs[kRow].blocks_per_s
   // What is left of this block's range of K, from the next tile to fetch.
   int k_left = min(product.k - k_begin, work.k_tiles * kTile.k);
   const auto fetch_elements = [&] {
-    a.fetch_elements(k_left);
-    b.fetch_elements(k_left);
+    if (k_left > 0) {
+      a.fetch_elements(k_left);
+      b.fetch_elements(k_left);
+    }
     k_left -= kTile.k;
   };
 
@@ -50,6 +53,7 @@ __global__ __launch_bounds__(kConfigs[kRow].parts(), kConfigs[kRow].blocks_per_s
   fetch_elements();
   a.deposit(current->a);
   b.deposit(current->b);
+  fetch_elements();
   __syncthreads();
   sums.read(*current, 0);
 
@@ -72,9 +76,8 @@ __global__ __launch_bounds__(kConfigs[kRow].parts(), kConfigs[kRow].blocks_per_s
       }
     });
   }
-  // The last round fetches nothing but zeros.
 #pragma unroll 1
-  while (k_left > -kTile.k) {
+  while (k_left > -2 * kTile.k) {
     step(fetch_elements, [&] {
       a.deposit(next->a);
       b.deposit(next->b);

@@ -101,6 +101,9 @@ TCMM_DEVICE void reduce_in_cluster(const typename S::Sums& sums, const Params& p
     }
     finish_sums<S>(params, {at.batch, at.row + row, at.col + col}, total);
   }
+  // A block may not exit while a peer still reads its tile.
+  __syncwarp();
+  meet_cluster();
 }
 
 }  // namespace tcmm::wgmma

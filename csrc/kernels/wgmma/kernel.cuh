@@ -75,7 +75,6 @@ __global__ __launch_bounds__(Shape<kRow>::kThreads, Shape<kRow>::kBlocksPerSm) v
   extern __shared__ __align__(1024) char shared[];
   const Ring ring(shared_address(shared), params);
   const int warp = warp_index();
-  const bool clustered = params.cluster_size > 1;
 
   if (warp == 0) ring.init<S>();
   if (threadIdx.x == S::kConsumerWarps * kWarpSize) {
@@ -86,18 +85,17 @@ __global__ __launch_bounds__(Shape<kRow>::kThreads, Shape<kRow>::kBlocksPerSm) v
   __syncthreads();
   if (params.product.schedule.sharing() != Sharing::None) meet_cluster();
 
-  // A block may not exit while a peer can still signal its barriers or read its partial sums.
   if (warp >= S::kConsumerWarps) {
     if constexpr (S::kMovesRegisters) lower_register_limit<kProducerRegisters>();
     if (warp == S::kConsumerWarps && elect_one()) produce<S>(params, ring);
     __syncwarp();
-    if (params.splits_in_cluster) meet_cluster();
-    if (clustered) meet_cluster();
+    if (params.splits_in_cluster) {  // The two barriers of reduce_in_cluster count every thread.
+      meet_cluster();
+      meet_cluster();
+    }
   } else {
     if constexpr (S::kMovesRegisters) raise_register_limit<kConsumerRegisters>();
     consume<S>(params, ring, shared, warp);
-    __syncwarp();
-    if (clustered) meet_cluster();
   }
 }
 

@@ -115,7 +115,10 @@ TCMM_DEVICE void multiply_pieces(typename S::Sums& sums, const Params& params, R
   for (int i = 0; i < k_tiles; ++i) {
     uint32_t tiles[S::kPlanes] = {};
     const auto multiply = [&](auto& target, int a_piece, int b_piece, bool keep) {
-      issue<S, kInput>(target, tiles[a_piece] + a_offset, tiles[b_piece] + params.b.offset, keep);
+      // A transposed product must add the same terms in the same order.
+      const uint32_t a = params.transposed ? tiles[b_piece] : tiles[a_piece];
+      const uint32_t b = params.transposed ? tiles[a_piece] : tiles[b_piece];
+      issue<S, kInput>(target, a + a_offset, b + params.b.offset, keep);
     };
     const auto take = [&](int piece) {
       held[piece] = ring.stage();

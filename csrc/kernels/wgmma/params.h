@@ -47,6 +47,7 @@ struct Params {
   bool stores_by_tma;
   bool scales_or_shifts;  ///< The epilogue has an alpha or an addend
   bool keeps_up_product;
+  bool transposed;
   Product product;
   Copy a_copy;  ///< The fp32 modes repair from the copies' sources
   Copy b_copy;

@@ -78,6 +78,7 @@ TCMM_DEVICE void produce(const Params& params, Ring ring) {
     }
   }
   let_next_kernel_start();
+  ring.wait_until_drained();
 }
 
 }  // namespace tcmm::wgmma

@@ -34,6 +34,13 @@ class Ring {
     return full(stage_);
   }
 
+  /// In a pair, waits for the last signals from the other block, which must find this one alive.
+  TCMM_DEVICE void wait_until_drained() {
+    if (!paired()) return;
+#pragma unroll 1
+    for (int i = 0; i < params_.stages; ++i, advance()) empty(stage_).wait(parity_ ^ 1);
+  }
+
   TCMM_DEVICE void wait_until_full() const { full(stage_).wait(parity_); }
 
   /// Called by each consumer warp. In a pair, the other block's producer writes here too.

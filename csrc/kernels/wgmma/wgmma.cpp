@@ -86,6 +86,7 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
   params.prefetched_tiles = choice.knobs[1] == 0 ? memory.stages : (choice.knobs[1] - 1) * memory.stages;
   params.limbs = is_integer(dtype) ? size_of(dtype) : 1;
   params.variant = variant_of(dtype, params.product.a.access.k_major, params.product.b.access.k_major);
+  params.transposed = pass.problem.transposed;
   params.cluster_size = choice.cluster_size();
   params.splits_in_cluster = choice.splits_in_cluster;
   params.stores_by_tma = stores_by_tma(pass.task, choice);

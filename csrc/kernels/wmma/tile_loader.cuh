@@ -63,7 +63,7 @@ class TileLoader {
 #pragma unroll
     for (int i = 0; i < kChunks; ++i) {
       visit(i, reinterpret_cast<const char*>(source), i * line_step < lines_left ? bytes : 0, target);
-      source += line_step * operand_.pitch();
+      step_by(source, line_step * operand_.pitch());
       target += line_step * pitch;
     }
   }
