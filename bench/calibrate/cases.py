@@ -1,0 +1,56 @@
+"""Draws the products that the cost model is fitted to: `python -m bench.calibrate.cases SEED`."""
+
+import argparse
+import math
+import random
+from collections.abc import Iterator
+
+from bench.shapes import LAYOUTS
+
+LARGEST = 16384
+
+# dtype, form, how many, and the range of M, N and K
+KINDS = [
+    ("bfloat16", "plain", 260, 1, LARGEST),
+    ("bfloat16", "plain", 70, 256, 8192),
+    ("bfloat16", "gelu", 16, 32, 8192),
+    ("bfloat16", "gated", 10, 256, 8192),
+    ("float32", "plain", 50, 4, 4096),
+    ("float32", "bf16x6", 10, 128, 4096),
+    ("float32", "fp16x3", 10, 128, 4096),
+    ("int8", "wide", 8, 16, 4096),
+    ("int32", "plain", 8, 16, 2048),
+    ("int64", "plain", 8, 16, 2048),
+]
+FEW_ROWS = 40
+BATCHES = 40
+BATCH_ELEMENTS = 2e7
+
+
+def draw(seed: int) -> Iterator[tuple[object, ...]]:
+    rng = random.Random(seed)
+
+    def sizes(*ranges: tuple[int, int], multiple: int = 1) -> list[int]:
+        drawn = (round(math.exp(rng.uniform(math.log(a), math.log(b)))) for a, b in ranges)
+        return [math.ceil(size / multiple) * multiple for size in drawn]
+
+    for dtype, form, count, low, high in KINDS:
+        for index in range(count):
+            multiple = 64 if index % 2 or form == "gated" else 1
+            yield dtype, rng.choice(LAYOUTS), 1, *sizes(*[(low, high)] * 3, multiple=multiple), form
+    for _ in range(FEW_ROWS):
+        weight = sizes((512, LARGEST), (512, LARGEST), multiple=256)
+        yield "bfloat16", rng.choice(["NN", "NT"]), 1, *sizes((1, 192)), *weight, "plain"
+    for index in range(BATCHES):
+        dtype = "float32" if index >= BATCHES * 2 // 3 else "float16"
+        high = 512 if index % 3 else 32
+        m, n, k = sizes(*[(high // 16, high)] * 3, multiple=8 if index % 2 else 1)
+        batch = math.ceil(BATCH_ELEMENTS / (m * n + m * k + n * k))
+        yield dtype, rng.choice(LAYOUTS), batch, m, n, k, "plain"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seed", type=int)
+    for case in draw(parser.parse_args().seed):
+        print(*case)

@@ -1,0 +1,76 @@
+#include "plan/schedule.h"
+
+#include <map>
+#include <tuple>
+
+#include "harness.h"
+#include "problems.h"
+
+namespace tcmm::test {
+namespace {
+
+Schedule::Shape random_shape(Random& random) {
+  Schedule::Shape shape{.m = random.size(5000),
+                        .n = random.size(5000),
+                        .k = random.size(2000),
+                        .matrices = random.size(4),
+                        .tile = {64 << random.below(3), 32 * (2 + random.below(7)), 64},
+                        .sharing = static_cast<Sharing>(random.below(3))};
+  if (shape.sharing == Sharing::None) shape.splits = 1 + random.below(static_cast<int>(ceil_div(shape.k, 64)));
+  return shape;
+}
+
+TCMM_TEST(divisor_agrees_with_division) {
+  Random random(1);
+  constexpr uint32_t kLargest = 0x7fffffff;
+  for (int trial = 0; trial < 20000; ++trial) {
+    const auto value = static_cast<uint32_t>(trial < 2000 ? trial + 1 : random.size(kLargest));
+    const uint32_t multiple = kLargest / value * value;
+    for (const uint32_t number : {0U, value - 1, value, multiple - 1, multiple, kLargest}) {
+      expect(Divisor(value).quotient(number) == number / value);
+    }
+  }
+}
+
+TCMM_TEST(every_tile_gets_each_of_its_k_tiles_once) {
+  Random random(2);
+  for (int trial = 0; trial < 1000; ++trial) {
+    const Schedule::Shape shape = random_shape(random);
+    const Schedule schedule(shape);
+    std::map<std::tuple<uint32_t, int, int>, int> covered;
+    for (uint32_t item = 0; item < schedule.items(); ++item) {
+      const Work work = schedule.at(item);
+      expect(work.row % shape.tile.m == 0 && work.col % shape.tile.n == 0 && work.k_tiles > 0);
+      expect(work.matrix < shape.matrices && work.row >= 0 && work.col >= 0);
+      if (work.row >= shape.m || work.col >= shape.n) {
+        expect(shape.sharing != Sharing::None && item % 2 == 1, "only a pair's second tile may lie outside");
+        continue;
+      }
+      int& k_done = covered[{work.matrix, work.row, work.col}];
+      expect(work.k_begin == k_done, "splits ascend with no gap or overlap");
+      k_done += work.k_tiles;
+    }
+    expect(std::ssize(covered) == shape.matrices * ceil_div(shape.m, shape.tile.m) * ceil_div(shape.n, shape.tile.n));
+    for (const auto& [tile, k_done] : covered) expect(k_done == ceil_div(shape.k, shape.tile.k));
+  }
+}
+
+TCMM_TEST(blocks_of_a_cluster_agree_on_what_they_share) {
+  Random random(3);
+  for (int trial = 0; trial < 500; ++trial) {
+    const Schedule::Shape shape = random_shape(random);
+    const Schedule schedule(shape);
+    const uint32_t cluster = shape.sharing == Sharing::None ? shape.splits : 2;
+    for (uint32_t item = 0; item < schedule.items(); ++item) {
+      const Work first = schedule.at(item - item % cluster);
+      const Work work = schedule.at(item);
+      expect(work.matrix == first.matrix);
+      expect(shape.sharing == Sharing::B || work.row == first.row);
+      expect(shape.sharing == Sharing::A || work.col == first.col);
+      expect(shape.sharing != Sharing::None || work.split == static_cast<int>(item % cluster));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tcmm::test
