@@ -105,11 +105,13 @@ Coefficient to_coefficient(const Scalar& scalar, const char* name, Dtype input) 
     fail(name, " is ", value, ", but with ", name_of(input), " inputs it must be real");
   }
   if (!is_integer(input)) return {value.real(), value.imag(), value.real() == 1 ? 1 : 0};
+  // PyTorch's own operators drop the fraction too, but say nothing.
+  const int64_t whole = scalar.toLong();
   if (value.real() != std::trunc(value.real())) {
-    fail(name, " is ", value.real(), ", but with ", name_of(input),
-         " inputs it must be an integer");
+    TORCH_WARN_ONCE("tcmm: ", name, " is ", value.real(), ", but with ", name_of(input),
+                    " inputs it must be an integer, so ", whole, " is used");
   }
-  return {value.real(), 0, scalar.toLong()};
+  return {static_cast<double>(whole), 0, whole};
 }
 
 Activation to_activation(const Call& call, Dtype input) {

@@ -40,7 +40,6 @@ REFUSALS = {
     r"c is float32.*must be float16": lambda: tcmm.addmm(M, M.half(), M.half()),
     r"c of shape \[3, 2, 2\] must broadcast.*\[2, 2\]": lambda: tcmm.addmm(ones(3, 2, 2), M, M),
     r"c of shape \[2\] is written in place.*\[2, 2\]": lambda: tcmm.addmm_(ones(2), M, M),
-    r"alpha is 0.5.*integer": lambda: tcmm.addmm(M.int(), M.int(), M.int(), alpha=0.5),
     r"beta is \(0,1\).*real": lambda: tcmm.addmm(M, M, M, beta=1j),
     r"x of shape \[2, 2\] does not fit weight of shape \[2, 3\]": lambda: tcmm.linear(
         M, ones(2, 3)
@@ -118,3 +117,14 @@ def test_overlap_is_found_across_dtypes():
     c = torch.zeros(2, 2)
     with pytest.raises(RuntimeError, match="c overlaps b"):
         tcmm.addmm_(c, M.half(), c.view(torch.half)[:, 1::2])
+
+
+def test_a_fraction_that_integers_drop_gives_a_warning(capfd, recwarn):
+    m = torch.arange(4, dtype=torch.int32).view(2, 2)
+    torch.set_warn_always(True)
+    try:
+        assert torch.equal(tcmm.addmm(m, m, m, alpha=-2.5), m - 2 * m @ m)
+    finally:
+        torch.set_warn_always(False)
+    # Not every PyTorch turns a C++ operator's warning into a Python one.
+    assert "so -2 is used" in capfd.readouterr().err + str([w.message for w in recwarn])
