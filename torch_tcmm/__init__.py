@@ -1,6 +1,6 @@
 """Fast matrix products for PyTorch. Importing this package registers ``torch.ops.tcmm``."""
 
-from torch_tcmm import nn
+from torch_tcmm import integrations, nn  # noqa: F401
 from torch_tcmm._library import BUILD_INFO as _BUILD_INFO
 from torch_tcmm.convert import convert
 from torch_tcmm.functional import addmm, addmm_, gated_linear, linear, matmul

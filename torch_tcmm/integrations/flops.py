@@ -1,0 +1,27 @@
+"""Formulas for FlopCounterMode. Like PyTorch's, they count the products and not the epilogue."""
+
+from math import prod
+from typing import Any
+
+from torch import Size
+from torch.utils.flop_counter import register_flop_formula
+
+from torch_tcmm._library import ops
+
+
+@register_flop_formula(ops._product)
+def _product(a: Size, *_inputs: Any, out_shape: Size, **_options: Any) -> int:
+    return 2 * prod(out_shape) * a[-1]
+
+
+@register_flop_formula(ops._product_into)
+def _product_into(c: Size, a: Size, *_inputs: Any, **_options: Any) -> int:
+    return 2 * prod(c) * a[-1]
+
+
+@register_flop_formula(ops._fused)
+def _fused(
+    a: Size, b: Size, up: Size | None = None, *_inputs: Any, out_shape: list[Size], **_options: Any
+) -> int:
+    products = 1 if up is None else 2
+    return products * 2 * prod(out_shape[0]) * a[-1]
