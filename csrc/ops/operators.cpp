@@ -125,7 +125,9 @@ Tensor gated_linear(const Tensor& x, const Tensor& gate_weight, const Tensor& up
   return evaluate(call);
 }
 
-void register_operators(torch::Library& library) {
+}  // namespace
+
+TORCH_LIBRARY_IMPL(tcmm, CompositeImplicitAutograd, library) {
   library.impl("matmul", TORCH_FN(matmul));
   library.impl("matmul.out", TORCH_FN(matmul_out<evaluate_in_place>));
   library.impl("addmm", TORCH_FN(addmm));
@@ -133,13 +135,6 @@ void register_operators(torch::Library& library) {
   library.impl("linear", TORCH_FN(linear));
   library.impl("gated_linear", TORCH_FN(gated_linear));
 }
-
-}  // namespace
-
-TORCH_LIBRARY_IMPL(tcmm, CompositeImplicitAutograd, library) { register_operators(library); }
-
-// vmap does not look inside a composite unless it is told to.
-TORCH_LIBRARY_IMPL(tcmm, FuncTorchBatchedDecomposition, library) { register_operators(library); }
 
 TORCH_LIBRARY_IMPL(tcmm, Functionalize, library) {
   library.impl("matmul.out", &matmul_out<evaluate_and_copy>);

@@ -121,6 +121,18 @@ def test_per_sample_gradients(device):
         assert_close([gradients[name][index] for name in parameters], list(expected))
 
 
+def test_autocast_reaches_into_vmap(device):
+    module, samples = Block().to(device), torch.randn(SAMPLES, 2, 8, device=device)
+    gradient = func.grad(squared(module))
+    with torch.autocast(device, torch.bfloat16):
+        assert func.vmap(module.first)(samples).dtype == torch.bfloat16
+        assert func.vmap(tcmm.matmul)(samples, samples.mT.bfloat16()).dtype == torch.bfloat16
+        assert_close(func.vmap(gradient)(samples), gradient(samples), rtol=0.02, atol=0.02)
+        target = torch.zeros(SAMPLES, 2, 2, device=device)
+        func.vmap(tcmm.addmm_)(target, samples, samples.mT)
+    assert_close(target, samples @ samples.mT)
+
+
 def test_an_ensemble_in_half_precision(device):
     x = reference.whole(7, 16, dtype=torch.bfloat16).to(device)
     weights = reference.whole(SAMPLES, 24, 16, dtype=torch.bfloat16).to(device)
