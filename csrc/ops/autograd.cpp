@@ -88,11 +88,11 @@ auto below_autograd(const Handle& handle, c10::DispatchKeySet keys, const Argume
 
 Tensor product_autograd(c10::DispatchKeySet keys, const Tensor& a, const Tensor& b,
                         const OptionalTensor& c, const Scalar& beta, const Scalar& alpha,
-                        OptionalDtype out_dtype, OptionalName precision, OptionalName kernel,
+                        OptionalFlag wide, OptionalName precision, OptionalName kernel,
                         OptionalFlag batch_invariant) {
   const auto compute = [&] {
-    return Outputs{below_autograd(product_operator(), keys, a, b, c, beta, alpha, out_dtype,
-                                  precision, kernel, batch_invariant)};
+    return Outputs{below_autograd(product_operator(), keys, a, b, c, beta, alpha, wide, precision,
+                                  kernel, batch_invariant)};
   };
   if (!any_differentiated(a, b, or_undefined(c))) return compute().out;
   const Call call{.a = a,
@@ -100,7 +100,7 @@ Tensor product_autograd(c10::DispatchKeySet keys, const Tensor& a, const Tensor&
                   .addend = or_undefined(c),
                   .beta = beta,
                   .alpha = alpha,
-                  .out_dtype = out_dtype,
+                  .out_dtype = out_dtype_of(wide, a),
                   .options = {precision, kernel, batch_invariant}};
   return differentiate(call, Slope::Constant, compute).out;
 }
@@ -108,11 +108,11 @@ Tensor product_autograd(c10::DispatchKeySet keys, const Tensor& a, const Tensor&
 FusedResult fused_autograd(c10::DispatchKeySet keys, const Tensor& a, const Tensor& b,
                            const OptionalTensor& up, const OptionalTensor& bias,
                            const OptionalTensor& residual, OptionalName activation, bool keep,
-                           OptionalDtype out_dtype, OptionalName precision, OptionalName kernel,
+                           OptionalFlag wide, OptionalName precision, OptionalName kernel,
                            OptionalFlag batch_invariant) {
   const auto compute = [&](bool keeps) {
-    return below_autograd(fused_operator(), keys, a, b, up, bias, residual, activation, keeps,
-                          out_dtype, precision, kernel, batch_invariant);
+    return below_autograd(fused_operator(), keys, a, b, up, bias, residual, activation, keeps, wide,
+                          precision, kernel, batch_invariant);
   };
   const Call call{.a = a,
                   .b = b,
@@ -120,7 +120,7 @@ FusedResult fused_autograd(c10::DispatchKeySet keys, const Tensor& a, const Tens
                   .addend = or_undefined(bias),
                   .residual = or_undefined(residual),
                   .activation = activation,
-                  .out_dtype = out_dtype,
+                  .out_dtype = out_dtype_of(wide, a),
                   .options = {precision, kernel, batch_invariant}};
   if (!any_differentiated(a, b, call.up, call.addend, call.residual)) return compute(keep);
 

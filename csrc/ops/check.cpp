@@ -19,12 +19,6 @@ constexpr std::array<ScalarType, kDtypeNames.size()> kScalarTypes{
 
 std::string dtype_name(ScalarType type) { return std::string(c10::getDtypeNames(type).first); }
 
-/// The one output dtype that `input` allows besides itself, or `input` if there is none.
-ScalarType wide_dtype(ScalarType input) {
-  if (input == at::kHalf || input == at::kBFloat16) return at::kFloat;
-  return input == at::kChar || input == at::kByte ? at::kInt : input;
-}
-
 void check_dtype(ScalarType type, const char* name, ScalarType input, ScalarType other) {
   if (type == input || type == other) return;
   fail(name, " is ", dtype_name(type), ", but with ", dtype_name(input), " inputs",
@@ -148,6 +142,11 @@ Dtype to_dtype(ScalarType type) {
     fail("the dtype ", dtype_name(type), " is not supported; use one of ", allowed);
   }
   return static_cast<Dtype>(found - kScalarTypes.begin());
+}
+
+ScalarType wide_dtype(ScalarType input) {
+  if (input == at::kHalf || input == at::kBFloat16) return at::kFloat;
+  return input == at::kChar || input == at::kByte ? at::kInt : input;
 }
 
 RequestedOptions parse_options(const CallOptions& options) {

@@ -41,6 +41,9 @@ RequestedOptions parse_options(const CallOptions& options);
 
 Dtype to_dtype(ScalarType type);
 
+/// The one output dtype that `input` allows besides itself, or `input` if there is none.
+ScalarType wide_dtype(ScalarType input);
+
 /// Whether two sizes are equal. If that depends on data, it is assumed and checked at run time.
 inline bool expect_equal(const c10::SymInt& left, const c10::SymInt& right) {
   return left.sym_eq(right).expect_true(__FILE__, __LINE__);

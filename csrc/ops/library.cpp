@@ -35,16 +35,18 @@ TORCH_LIBRARY(tcmm, library) {
       "str activation=\"silu\", ScalarType? out_dtype=None",
       ") -> Tensor");
 
+  // `wide` stands for out_dtype, which has at most two valid values. The AOTInductor runtime of
+  // PyTorch 2.11 reads a ScalarType argument from a package as another dtype.
   define(
       "_product(Tensor a, Tensor b, Tensor? c=None, *, Scalar beta=1, Scalar alpha=1, "
-      "ScalarType? out_dtype=None",
+      "bool? wide=None",
       ") -> Tensor");
   // PyTorch can functionalise an in-place operator only if it returns nothing.
   define("_product_into(Tensor(a!) c, Tensor a, Tensor b, *, Scalar beta=1, Scalar alpha=1",
          ") -> ()");
   define(
       "_fused(Tensor a, Tensor b, Tensor? up=None, Tensor? bias=None, Tensor? residual=None, *, "
-      "str? activation=None, bool keep=False, ScalarType? out_dtype=None",
+      "str? activation=None, bool keep=False, bool? wide=None",
       ") -> (Tensor, Tensor, Tensor)");
 }
 

@@ -28,14 +28,14 @@ Checked check_matrices(const Call& call) {
 template <const Backend& kBackend>
 struct Kernels {
   static Tensor product(const Tensor& a, const Tensor& b, const OptionalTensor& c,
-                        const Scalar& beta, const Scalar& alpha, OptionalDtype out_dtype,
+                        const Scalar& beta, const Scalar& alpha, OptionalFlag wide,
                         OptionalName precision, OptionalName kernel, OptionalFlag batch_invariant) {
     const Call call{.a = a,
                     .b = b,
                     .addend = or_undefined(c),
                     .beta = beta,
                     .alpha = alpha,
-                    .out_dtype = out_dtype,
+                    .out_dtype = out_dtype_of(wide, a),
                     .options = {precision, kernel, batch_invariant}};
     const Checked checked = check_matrices(call);
     Outputs outputs{kBackend.allocate(checked.shape, checked.out_dtype, a)};
@@ -54,7 +54,7 @@ struct Kernels {
 
   static FusedResult fused(const Tensor& a, const Tensor& b, const OptionalTensor& up,
                            const OptionalTensor& bias, const OptionalTensor& residual,
-                           OptionalName activation, bool keep, OptionalDtype out_dtype,
+                           OptionalName activation, bool keep, OptionalFlag wide,
                            OptionalName precision, OptionalName kernel,
                            OptionalFlag batch_invariant) {
     const Call call{.a = a,
@@ -63,7 +63,7 @@ struct Kernels {
                     .addend = or_undefined(bias),
                     .residual = or_undefined(residual),
                     .activation = activation,
-                    .out_dtype = out_dtype,
+                    .out_dtype = out_dtype_of(wide, a),
                     .options = {precision, kernel, batch_invariant}};
     const Checked checked = check_matrices(call);
     Outputs outputs{kBackend.allocate(checked.shape, checked.out_dtype, a)};
@@ -104,15 +104,22 @@ const c10::TypedOperatorHandle<FusedSignature>& fused_operator() {
   return handle;
 }
 
+OptionalDtype out_dtype_of(OptionalFlag wide, const Tensor& a) {
+  if (!wide) return std::nullopt;
+  return *wide ? wide_dtype(a.scalar_type()) : a.scalar_type();
+}
+
 Tensor dispatch(const Call& call) {
   const auto& [precision, kernel, batch_invariant] = call.options;
+  OptionalFlag wide;
+  if (call.out_dtype) wide = *call.out_dtype != call.a.scalar_type();
   if (!call.activation && !call.up.defined() && !call.residual.defined()) {
     return product_operator().call(call.a, call.b, or_none(call.addend), call.beta, call.alpha,
-                                   call.out_dtype, precision, kernel, batch_invariant);
+                                   wide, precision, kernel, batch_invariant);
   }
   return std::get<0>(fused_operator().call(call.a, call.b, or_none(call.up), or_none(call.addend),
                                            or_none(call.residual), call.activation, /*keep=*/false,
-                                           call.out_dtype, precision, kernel, batch_invariant));
+                                           wide, precision, kernel, batch_invariant));
 }
 
 TORCH_LIBRARY_IMPL(tcmm, CPU, library) { Kernels<kCpuBackend>::register_in(library); }

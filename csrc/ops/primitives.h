@@ -14,7 +14,7 @@ namespace tcmm::ops {
 using FusedResult = std::tuple<Tensor, Tensor, Tensor>;
 
 using ProductSignature = Tensor(const Tensor& a, const Tensor& b, const OptionalTensor& c,
-                                const Scalar& beta, const Scalar& alpha, OptionalDtype out_dtype,
+                                const Scalar& beta, const Scalar& alpha, OptionalFlag wide,
                                 OptionalName precision, OptionalName kernel,
                                 OptionalFlag batch_invariant);
 
@@ -24,7 +24,7 @@ using ProductIntoSignature = void(const Tensor& c, const Tensor& a, const Tensor
 
 using FusedSignature = FusedResult(const Tensor& a, const Tensor& b, const OptionalTensor& up,
                                    const OptionalTensor& bias, const OptionalTensor& residual,
-                                   OptionalName activation, bool keep, OptionalDtype out_dtype,
+                                   OptionalName activation, bool keep, OptionalFlag wide,
                                    OptionalName precision, OptionalName kernel,
                                    OptionalFlag batch_invariant);
 
@@ -37,7 +37,10 @@ const c10::TypedOperatorHandle<ProductSignature>& product_operator();
 const c10::TypedOperatorHandle<ProductIntoSignature>& product_into_operator();
 const c10::TypedOperatorHandle<FusedSignature>& fused_operator();
 
-/// Runs a call on matrices through the dispatcher, as the simplest primitive that can express it.
+/// The out_dtype that a primitive's `wide` argument stands for.
+OptionalDtype out_dtype_of(OptionalFlag wide, const Tensor& a);
+
+/// Runs a call on matrices, with a valid out_dtype, as the simplest primitive that can express it.
 Tensor dispatch(const Call& call);
 
 }  // namespace tcmm::ops

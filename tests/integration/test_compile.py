@@ -21,8 +21,11 @@ from tests.ops import reference
 def _fresh_compiler():
     torch.compiler.reset()
     counters.clear()
-    # A cached graph would hide a change to the library's derivatives.
-    with torch._functorch.config.patch(enable_autograd_cache=False):
+    # A cached graph would hide a change to the library.
+    with (
+        torch._functorch.config.patch(enable_autograd_cache=False),
+        torch._inductor.config.patch(fx_graph_cache=False),
+    ):
         yield
 
 

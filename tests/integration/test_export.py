@@ -5,6 +5,7 @@ import torch
 from torch.export import Dim
 from torch.testing import assert_close
 
+from tests.fixtures.make import EveryOption
 from tests.integration.models import (
     Block,
     EveryOperator,
@@ -61,9 +62,8 @@ for path in sys.argv[2:]:
 """
 
 
-def assert_runs_in_a_new_process(load, module, folder, *paths):
-    x = torch.randn(5, 7, 8)
-    torch.save((x, module.native(x).detach()), folder / "sample.pt")
+def assert_runs_in_a_new_process(load, x, expected, folder, *paths):
+    torch.save((x, expected), folder / "sample.pt")
     run_python("-c", _LOAD_AND_RUN.format(load=load), folder / "sample.pt", *paths)
 
 
@@ -73,13 +73,14 @@ def test_saved_programs_load_in_a_new_process(tmp_path):
     program = export(module)
     torch.export.save(program, paths[0])
     torch.export.save(program.run_decompositions(), paths[1])
-    assert_runs_in_a_new_process("torch.export.load(path).module()", module, tmp_path, *paths)
+    x, load = torch.randn(5, 7, 8), "torch.export.load(path).module()"
+    assert_runs_in_a_new_process(load, x, module.native(x).detach(), tmp_path, *paths)
 
 
-def package(module, device, path):
+def package(program, path):
     with torch.no_grad():
         return torch._inductor.aoti_compile_and_package(
-            export(module, device),
+            program,
             package_path=str(path),
             # Both only pay off over many packages or many calls.
             inductor_configs={
@@ -91,14 +92,17 @@ def package(module, device, path):
 
 @pytest.mark.slow
 def test_an_aotinductor_package_runs_in_a_new_process(tmp_path):
-    module = EveryOperator()
-    path = package(module, "cpu", tmp_path / "model.pt2")
-    assert_runs_in_a_new_process("torch._inductor.aoti_load_package(path)", module, tmp_path, path)
+    module, x = EveryOption(), 3 * torch.randn(7, 4)
+    program = torch.export.export(module, (x[:3],), dynamic_shapes=({0: Dim("rows")},))
+    path = package(program, tmp_path / "model.pt2")
+    load = "torch._inductor.aoti_load_package(path)"
+    assert_runs_in_a_new_process(load, x, module(x), tmp_path, path)
 
 
 @pytest.mark.slow
 @pytest.mark.gpu
 def test_an_aotinductor_package_runs_on_the_gpu(tmp_path):
     module, x = Block().cuda(), torch.randn(5, 70, 8, device="cuda")
-    loaded = torch._inductor.aoti_load_package(package(module, "cuda", tmp_path / "model.pt2"))
+    path = package(export(module, "cuda"), tmp_path / "model.pt2")
+    loaded = torch._inductor.aoti_load_package(path)
     assert_close(loaded(x), module.native(x), rtol=1e-4, atol=1e-4)

@@ -25,10 +25,10 @@ SCHEMAS = {
     "gated_linear(Tensor x, Tensor gate_weight, Tensor up_weight, *, "
     f'str activation="silu", {DTYPE}, {OPTIONS}) -> Tensor',
     "_product(Tensor a, Tensor b, Tensor? c=None, *, "
-    f"{SCALARS}, {DTYPE}, {PRIVATE_OPTIONS}) -> Tensor",
+    f"{SCALARS}, bool? wide=None, {PRIVATE_OPTIONS}) -> Tensor",
     f"_product_into(Tensor(a!) c, Tensor a, Tensor b, *, {SCALARS}, {PRIVATE_OPTIONS}) -> ()",
     "_fused(Tensor a, Tensor b, Tensor? up=None, Tensor? bias=None, Tensor? residual=None, *, "
-    f"str? activation=None, bool keep=False, {DTYPE}, {PRIVATE_OPTIONS}) "
+    f"str? activation=None, bool keep=False, bool? wide=None, {PRIVATE_OPTIONS}) "
     "-> (Tensor, Tensor, Tensor)",
     "_explain(Tensor a, Tensor b, str? gpu, ScalarType? out_dtype, str? precision, str? kernel, "
     "bool? batch_invariant) -> (str, str, str, int[], int[], int, str[], int, str)",

@@ -79,18 +79,15 @@ def test_op_db_gradients(name, dtype, op_infos):
         assert_close(*(torch.autograd.grad(out, tensors, weights) for out in (ours, native)))
 
 
-HALF_TO_FLOAT = {"out_dtype": torch.float32}
-
-
 @pytest.mark.parametrize(
     ("operator", "shapes", "keywords"),
     [
-        (ops.matmul.default, [(2, 1, 3, 4), (2, 4, 5)], HALF_TO_FLOAT),
+        (ops.matmul.default, [(2, 1, 3, 4), (2, 4, 5)], {"out_dtype": torch.float32}),
         (ops.addmm.default, [(5,), (3, 4), (4, 5)], {"beta": 0.5, "batch_invariant": True}),
         (ops.linear.default, [(2, 3, 4), (5, 4), (5,), (3, 5)], {"activation": "relu"}),
         (ops.gated_linear.default, [(3, 4), (5, 4), (5, 4)], {"activation": "relu"}),
-        (ops._product.default, [(0, 4), (4, 5), (5,)], HALF_TO_FLOAT),
-        (ops._fused.default, [(3, 4), (4, 5), (4, 5)], {"keep": True, **HALF_TO_FLOAT}),
+        (ops._product.default, [(0, 4), (4, 5), (5,)], {"wide": True}),
+        (ops._fused.default, [(3, 4), (4, 5), (4, 5)], {"keep": True, "wide": True}),
         (ops.addmm_.default, [(3, 5), (3, 4), (4, 5)], {"alpha": 2}),
         (ops._product_into.default, [(2, 3, 5), (3, 4), (2, 4, 5)], {"beta": 0}),
     ],

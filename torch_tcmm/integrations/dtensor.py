@@ -95,9 +95,9 @@ def _on_whole_mesh(schema: OpSchema, choices: list[Any], inplace_op: bool = Fals
 # DTensor caches its choice by these arguments. register_sharding would leave out the activation,
 # and which of the optional tensors are None, so that one call would get the rule of another.
 for _operator, _rule, _keywords in (
-    (ops._product, _product, ["out_dtype"]),
+    (ops._product, _product, ["wide"]),
     (ops._product_into, _product_into, None),
-    (ops._fused, _fused, ["activation", "keep", "out_dtype"]),
+    (ops._fused, _fused, ["activation", "keep", "wide"]),
 ):
     DTensor._op_dispatcher.sharding_propagator.register_op_strategy(
         _operator.default, _rule, RuntimeSchemaInfo(static_argnum=2, static_kwargkey=_keywords)

@@ -12,6 +12,13 @@ from torch.onnx._internal.exporter._torchlib._torchlib_registry import onnx_impl
 
 from torch_tcmm._library import ops
 
+_WIDE_DTYPES = {
+    ir.DataType.FLOAT16: ir.DataType.FLOAT,
+    ir.DataType.BFLOAT16: ir.DataType.FLOAT,
+    ir.DataType.INT8: ir.DataType.INT32,
+    ir.DataType.UINT8: ir.DataType.INT32,
+}
+
 
 def _cast(value: Any, dtype: Any) -> Any:
     return value if value.dtype == dtype else op.Cast(value, to=dtype)
@@ -26,10 +33,21 @@ def _scaled(value: Any, factor: float, dtype: Any) -> Any:
     return value if factor == 1 else op.Mul(value, _constant(factor, dtype))
 
 
+def _result_dtype(wide: bool | None, a: Any, residual: Any = None) -> Any:
+    if wide is None:
+        return a.dtype if residual is None else residual.dtype
+    return _WIDE_DTYPES.get(a.dtype, a.dtype) if wide else a.dtype
+
+
 def _working_dtype(*dtypes: Any) -> Any:
     """The widest of ``dtypes``. MatMul has no integers under 32 bits; a cast back wraps alike."""
     widest = max(dtypes, key=lambda dtype: dtype.itemsize)
     return ir.DataType.INT32 if widest.is_integer() and widest.itemsize < 4 else widest
+
+
+def _affine(a: Any, b: Any, dtype: Any, c: Any = None, beta: float = 1, alpha: float = 1) -> Any:
+    product = _scaled(op.MatMul(_cast(a, dtype), _cast(b, dtype)), alpha, dtype)
+    return product if c is None else op.Add(product, _scaled(_cast(c, dtype), beta, dtype))
 
 
 def _activate(activation: str | None, z: Any, dtype: Any) -> Any:
@@ -57,14 +75,12 @@ def _product(
     *,
     beta: float = 1,
     alpha: float = 1,
-    out_dtype: int | None = None,
+    wide: bool | None = None,
     **_options: Any,
 ) -> Any:
-    result_dtype = a.dtype if out_dtype is None else ir.DataType(out_dtype)
+    result_dtype = _result_dtype(wide, a)
     dtype = _working_dtype(result_dtype)
-    result = _scaled(op.MatMul(_cast(a, dtype), _cast(b, dtype)), alpha, dtype)
-    if c is not None and beta != 0:
-        result = op.Add(result, _scaled(_cast(c, dtype), beta, dtype))
+    result = _affine(a, b, dtype, None if beta == 0 else c, beta, alpha)
     return result if dtype == result_dtype else op.Cast(result, to=result_dtype)
 
 
@@ -78,14 +94,13 @@ def _fused(
     *,
     activation: str | None = None,
     keep: bool = False,
-    out_dtype: int | None = None,
+    wide: bool | None = None,
     **_options: Any,
 ) -> tuple[Any, Any, Any]:
-    default_dtype = a.dtype if residual is None else residual.dtype
-    result_dtype = default_dtype if out_dtype is None else ir.DataType(out_dtype)
-    dtype = _working_dtype(result_dtype, default_dtype)
-    z = _product(a, b, bias, out_dtype=dtype)
-    up_product = None if up is None else _product(a, up, out_dtype=dtype)
+    result_dtype = _result_dtype(wide, a, residual)
+    dtype = _working_dtype(result_dtype, _result_dtype(None, a, residual))
+    z = _affine(a, b, dtype, bias)
+    up_product = None if up is None else _affine(a, up, dtype)
     result = _activate(activation, z, dtype)
     if up_product is not None:
         result = op.Mul(result, up_product)
