@@ -61,7 +61,7 @@ std::istream& operator>>(std::istream& in, Timing& timing) {
   Choice& choice = timing.choice;
   std::string name;
   int sharing = 0;
-  in >> timing.product >> name >> choice.splits >> choice.splits_in_cluster >> sharing >>
+  in >> timing.product >> name >> choice.splits >> choice.splits_on_chip >> sharing >>
       choice.blocks_per_sm >> choice.copy_a >> choice.copy_b;
   for (int& knob : choice.knobs) in >> knob;  // TUNING
   in >> timing.microseconds;
@@ -74,7 +74,7 @@ std::istream& operator>>(std::istream& in, Timing& timing) {
 std::ostream& operator<<(std::ostream& out, const Timing& timing) {
   const Choice& choice = timing.choice;
   out << timing.product << ' ' << choice.config().name << ' ' << choice.splits << ' '
-      << choice.splits_in_cluster << ' ' << static_cast<int>(choice.sharing) << ' '
+      << choice.splits_on_chip << ' ' << static_cast<int>(choice.sharing) << ' '
       << choice.blocks_per_sm << ' ' << choice.copy_a << ' ' << choice.copy_b << ' ';
   for (const int knob : choice.knobs) out << knob << ' ';  // TUNING
   return out << timing.microseconds;

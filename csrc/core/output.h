@@ -11,6 +11,7 @@ namespace tcmm {
 struct Output {
   int m = 0;
   int n = 0;
+  bool plain = true;  ///< The epilogue does nothing
   Matrix matrix;
   int64_t split_stride = 0;  ///< Elements from one split's partial sums to the next one's
   Epilogue epilogue;

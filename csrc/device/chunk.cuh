@@ -19,22 +19,15 @@ class UnalignedChunk {
  public:
   /// Reads nothing at or past `end`, and nothing at all when `bytes` is 0.
   TCMM_DEVICE void fetch(const char* source, int bytes, const char* end) {
-    const int skip = misalignment(source);
-    const char* aligned = source - skip;
-    if (bytes > 0 && aligned + 2 * kChunkBytes > end) [[unlikely]] {
-      low_ = bytewise(aligned, skip, skip + bytes);
-      high_ = bytewise(aligned + kChunkBytes, 0, skip + bytes - kChunkBytes);
-      return;
-    }
-    low_ = high_ = uint4{};
-    if (bytes > 0) low_ = *reinterpret_cast<const uint4*>(aligned);
-    if (bytes > 0 && skip + bytes > kChunkBytes) {
-      high_ = *reinterpret_cast<const uint4*>(aligned + kChunkBytes);
-    }
+    const uint4* aligned = reinterpret_cast<const uint4*>(source - misalignment(source));
+    const int chunks = overruns(source, bytes, end) ? 0 : chunks_spanned(source, bytes);
+    low_ = chunks > 0 ? aligned[0] : uint4{};
+    high_ = chunks > 1 ? aligned[1] : uint4{};
   }
 
-  /// The fetched bytes, followed by zeros.
-  TCMM_DEVICE uint4 value(const char* source, int bytes) const {
+  /// The fetched bytes, followed by zeros. Takes the same arguments as `fetch`.
+  TCMM_DEVICE uint4 value(const char* source, int bytes, const char* end) const {
+    if (overruns(source, bytes, end)) [[unlikely]] return bytewise(source, bytes);
     const int skip = misalignment(source);
     uint32_t words[] = {low_.x, low_.y, low_.z, low_.w, high_.x, high_.y, high_.z, high_.w};
 #pragma unroll
@@ -55,13 +48,23 @@ class UnalignedChunk {
     return static_cast<int>(reinterpret_cast<uintptr_t>(source) % kChunkBytes);
   }
 
-  static TCMM_DEVICE uint4 bytewise(const char* aligned, int first, int last) {
+  static TCMM_DEVICE int chunks_spanned(const char* source, int bytes) {
+    return bytes == 0 ? 0 : (misalignment(source) + bytes + kChunkBytes - 1) / kChunkBytes;
+  }
+
+  /// Whether the last byte lies in an aligned chunk that `end` cuts short.
+  static TCMM_DEVICE bool overruns(const char* source, int bytes, const char* end) {
+    return bytes > 0 && source + bytes > end - misalignment(end);
+  }
+
+  static TCMM_DEVICE uint4 bytewise(const char* source, int bytes) {
     uint4 chunk{};
 #pragma unroll 1
-    for (int i = kChunkBytes - 1; i >= 0; --i) {
-      const uint32_t byte = i >= first && i < last ? static_cast<uint8_t>(aligned[i]) : 0;
-      chunk = {chunk.x << 8 | byte, __funnelshift_l(chunk.x, chunk.y, 8),
-               __funnelshift_l(chunk.y, chunk.z, 8), __funnelshift_l(chunk.z, chunk.w, 8)};
+    for (int first = (bytes - 1) / 4 * 4; first >= 0; first -= 4) {
+      uint32_t word = 0;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) word |= (first + i < bytes ? static_cast<uint8_t>(source[first + i]) : 0u) << (8 * i);
+      chunk = {word, chunk.x, chunk.y, chunk.z};
     }
     return chunk;
   }
@@ -83,7 +86,7 @@ TCMM_DEVICE void copy_chunk_async(void* target, const char* source, int bytes) {
   } else {
     UnalignedChunk chunk;
     chunk.fetch(source, bytes, source + bytes);
-    *static_cast<uint4*>(target) = chunk.value(source, bytes);
+    *static_cast<uint4*>(target) = chunk.value(source, bytes, source + bytes);
   }
 #endif
 }

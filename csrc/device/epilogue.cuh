@@ -41,13 +41,8 @@ TCMM_DEVICE void store_column(const Matrix& matrix, int64_t offset, const Positi
   });
 }
 
-/// Applies the epilogue to `sums` and stores those that lie inside the output.
 template <class Sum, int kRows>
-TCMM_DEVICE void finish_column(const Output& output, const Position& at, Sum (&sums)[kRows]) {
-  const Epilogue& epilogue = output.epilogue;
-  const int rows = output.m - at.row;
-  if (rows <= 0 || at.col >= output.n) return;
-
+TCMM_DEVICE void apply_epilogue(const Epilogue& epilogue, const Position& at, int rows, Sum (&sums)[kRows]) {
   const auto combine = [&](const Matrix& matrix, auto operation) {
     if (!matrix.present()) return;
     Sum values[kRows];
@@ -68,6 +63,14 @@ TCMM_DEVICE void finish_column(const Output& output, const Position& at, Sum (&s
   activate(epilogue.activation, sums);
   combine(epilogue.multiplier, [](Sum sum, Sum factor) { return multiply(sum, factor); });
   combine(epilogue.residual, [](Sum sum, Sum residual) { return sum + residual; });
+}
+
+/// Applies the epilogue to `sums` and stores those that lie inside the output.
+template <class Sum, int kRows>
+TCMM_DEVICE void finish_column(const Output& output, const Position& at, Sum (&sums)[kRows]) {
+  const int rows = output.m - at.row;
+  if (rows <= 0 || at.col >= output.n) return;
+  if (!output.plain) [[unlikely]] apply_epilogue(output.epilogue, at, rows, sums);
   store_column(output.matrix, at.split * output.split_stride, at, rows, sums);
 }
 

@@ -37,13 +37,14 @@ void add_splits(const Task& task, const Gpu& gpu, Choice choice, std::vector<Cho
   const int64_t k_tiles = ceil_div(task.k, config.tile.k);
   const int64_t slots = int64_t{gpu.sm_count} * choice.blocks_per_sm;
 
-  if (wgmma::can_split_in_cluster(config) &&
-      wgmma::kBarrierBytes + wgmma::partial_tile_bytes(config) <= shared_budget(gpu, choice.blocks_per_sm)) {
+  if (wgmma::can_split_in_cluster(config)) {
+    const wgmma::Layout layout = wgmma::layout(task, choice, gpu);
     for (const int splits : {2, 3, 4, 6, 8}) {
       if (splits > k_tiles || tiles * splits > slots) break;
+      if (wgmma::partial_sum_bytes(config, splits) > layout.stages * layout.stage_bytes) continue;
       choices.push_back(choice);
       choices.back().splits = splits;
-      choices.back().splits_in_cluster = true;
+      choices.back().splits_on_chip = true;
     }
   }
 
@@ -77,6 +78,32 @@ void add_wgmma(const Task& task, const Gpu& gpu, Choice choice, std::vector<Choi
   }
 }
 
+/// Threads of a block may each take a slice of K, as long as the GPU holds them all at once.
+void add_direct(const Task& task, const Gpu& gpu, Choice choice, std::vector<Choice>& choices) {
+  choices.push_back(choice);
+  if (task.options.batch_invariant) return;
+  const int64_t threads = schedule_shape(task, choice).items();
+  const int64_t room = int64_t{gpu.sm_count} * choice.blocks_per_sm * tiny::kDirectThreads;
+  choice.splits_on_chip = true;
+  for (choice.splits = 2; choice.splits <= std::min<int64_t>(tiny::kDirectThreads, task.k); choice.splits *= 2) {
+    if (threads * choice.splits <= room || choice.splits == 32) choices.push_back(choice);
+  }
+}
+
+/// A launch of few blocks may also be held to one share of them for each SM.
+void add_grids(const Task& task, const Gpu& gpu, const Choice& choice, std::vector<Choice>& choices) {
+  const size_t first = choices.size();
+  choices.push_back(choice);
+  add_splits(task, gpu, choice, choices);
+  for (size_t i = first, end = choices.size(); i < end; ++i) {
+    Choice spread = choices[i];
+    const int64_t share = ceil_div(schedule_shape(task, spread).items(), gpu.sm_count);
+    if (share >= spread.blocks_per_sm) continue;
+    spread.blocks_per_sm = static_cast<int>(share);
+    choices.push_back(spread);
+  }
+}
+
 }  // namespace
 
 void add_candidates(const Task& task, const Gpu& gpu, int row, std::vector<Choice>& choices) {
@@ -96,8 +123,9 @@ void add_candidates(const Task& task, const Gpu& gpu, int row, std::vector<Choic
     choice.blocks_per_sm =
         std::min(config.blocks_per_sm, (gpu.shared_bytes_per_block + 1024) / (wmma::shared_bytes(config) + 1024));
   }
+  if (config.family != Family::Tiny) return add_grids(task, gpu, choice, choices);
+  if (!config.has(kCopiesSlabs)) return add_direct(task, gpu, choice, choices);
   choices.push_back(choice);
-  if (config.family != Family::Tiny) add_splits(task, gpu, choice, choices);
 }
 
 }  // namespace tcmm

@@ -11,7 +11,7 @@ namespace tcmm {
 struct Choice {
   int row = 0;  ///< Of the configuration table
   int splits = 1;
-  bool splits_in_cluster = false;  ///< Else partial sums pass through the workspace
+  bool splits_on_chip = false;  ///< In a cluster or a block; else through the workspace
   Sharing sharing = Sharing::None;
   int blocks_per_sm = 1;
   bool copy_a = false;
@@ -19,11 +19,12 @@ struct Choice {
   std::array<int, 4> knobs{};  // TUNING
 
   constexpr const Config& config() const { return kConfigs[row]; }
+  constexpr bool splits_in_cluster() const { return splits_on_chip && config().family == Family::Wgmma; }
   constexpr int cluster_size() const {
-    if (splits_in_cluster) return splits;
+    if (splits_in_cluster()) return splits;
     return sharing == Sharing::None ? 1 : 2;
   }
-  constexpr bool splits_in_workspace() const { return splits > 1 && !splits_in_cluster; }
+  constexpr bool splits_in_workspace() const { return splits > 1 && !splits_on_chip; }
 };
 
 }  // namespace tcmm

@@ -25,9 +25,10 @@ enum class Arithmetic : uint8_t {
 
 enum Trait : uint8_t {
   kTakesTurns = 1,      ///< wgmma: two warpgroups alternate tiles, which hides the epilogue
-  kActivates = 2,       ///< wgmma: can apply an activation on the way to a TMA store
+  kActivates = 2,       ///< wgmma: can apply an activation in its fast epilogue
   kGates = 4,           ///< wgmma: half of the tile's columns come from the `up` operand
   kReadsUnaligned = 8,  ///< wmma: has the registers to realign operands as it loads them
+  kCopiesSlabs = 16,    ///< tiny: takes many matrices a block, through shared memory
 };
 
 struct Tile {
@@ -81,9 +82,8 @@ constexpr auto kConfigs = [] {
     {"wgmma_128x192",       Wgmma, Half,   {128, 192,  64}, { 64, 192}, 1},
     {"wgmma_128x256",       Wgmma, Half,   {128, 256,  64}, { 64, 256}, 1},
     {"wgmma_256x128",       Wgmma, Half,   {256, 128,  64}, {128, 128}, 1},
-    {"wgmma_turns_64x256",  Wgmma, Half,   { 64, 256,  64}, { 64, 256}, 1, kTakesTurns},
     {"wgmma_turns_128x128", Wgmma, Half,   {128, 128,  64}, {128, 128}, 1, kTakesTurns | kActivates},
-    {"wgmma_turns_128x192", Wgmma, Half,   {128, 192,  64}, {128, 192}, 1, kTakesTurns},
+    {"wgmma_turns_128x192", Wgmma, Half,   {128, 192,  64}, {128, 192}, 1, kTakesTurns | kActivates},
     {"wgmma_gated_128x256", Wgmma, Half,   {128, 256,  64}, { 64, 256}, 1, kActivates | kGates},
     {"wgmma_bf16x6",        Wgmma, Bf16x6, {128, 128,  64}, { 64, 128}, 1},
     {"wgmma_fp16x3",        Wgmma, Fp16x3, {128, 128,  64}, { 64, 128}, 1},
@@ -96,20 +96,24 @@ constexpr auto kConfigs = [] {
     {"wmma_32x32",          Wmma,  Half,   { 32,  32, 128}, { 16,  16}, 3, kReadsUnaligned},
     {"wmma_64x64",          Wmma,  Half,   { 64,  64,  64}, { 32,  16}, 2, kReadsUnaligned},
     {"wmma_128x128",        Wmma,  Half,   {128, 128,  32}, { 64,  64}, 2},
+    {"wmma_128x256k32",     Wmma,  Half,   {128, 256,  32}, { 64,  64}, 1},
     {"wmma_128x256",        Wmma,  Half,   {128, 256,  64}, { 64,  64}, 1},
 
     {"tiled_16x128",        Tiled, F32,    { 16, 128,  32}, {  4,   4}, 4},
+    {"tiled_32x64",         Tiled, F32,    { 32,  64,  32}, {  4,   4}, 4},
     {"tiled_64x64",         Tiled, F32,    { 64,  64,  16}, {  8,   4}, 4},
-    {"tiled_128x128",       Tiled, F32,    {128, 128,   8}, {  8,   8}, 2},
-    {"tiled_128x128w",      Tiled, F32,    {128, 128,   8}, {  8,  16}, 2},
-    {"tiled_128x256",       Tiled, F32,    {128, 256,  16}, {  8,  16}, 1},
+    {"tiled_128x64",        Tiled, F32,    {128,  64,  16}, {  8,   4}, 2},
+    {"tiled_128x128",       Tiled, F32,    {128, 128,   8}, { 16,   8}, 2},
     {"tiled_256x128",       Tiled, F32,    {256, 128,   8}, { 16,   8}, 1},
     {"tiled_f64",           Tiled, F64,    { 64,  64,   8}, {  8,   4}, 2},
     {"tiled_i32",           Tiled, I32,    { 64,  64,  16}, {  8,   4}, 4},
     {"tiled_i64",           Tiled, I64,    { 64,  64,  16}, {  4,   4}, 1},
 
-    {"tiny_f32",            Tiny,  F32,    {  4,   4,   1}, {  4,   4}, 6},
-    {"tiny_f64",            Tiny,  F64,    {  4,   4,   1}, {  4,   4}, 4},
+    {"tiny_f32",            Tiny,  F32,    {  4,   4,   1}, {  4,   4}, 6, kCopiesSlabs},
+    {"tiny_f64",            Tiny,  F64,    {  4,   4,   1}, {  4,   4}, 4, kCopiesSlabs},
+    {"tiny_direct_1",       Tiny,  F32,    {  1,   1,   1}, {  1,   1}, 6},
+    {"tiny_direct_4",       Tiny,  F32,    {  4,   1,   1}, {  4,   1}, 4},
+    {"tiny_direct_f64",     Tiny,  F64,    {  4,   1,   1}, {  4,   1}, 3},
 
     {"cublas",              Cublas, Library, {}, {}, 0},
   });

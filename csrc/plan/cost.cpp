@@ -31,8 +31,8 @@ class Estimate {
         row_(model.rows[choice.row].costs) {}
 
   double total() const {
-    const double multiplying = config_.family == Family::Tiny ? tiny() : tiles();
-    return row_[kStartUp] + copies() + multiplying + reduction();
+    if (config_.family == Family::Tiny) return row_[kStartUp] + (config_.has(kCopiesSlabs) ? slabs() : direct());
+    return row_[kStartUp] + copies() + tiles() + reduction();
   }
 
  private:
@@ -58,7 +58,7 @@ class Estimate {
   }
 
   double reduction() const {
-    if (choice_.splits_in_cluster) {
+    if (choice_.splits_in_cluster()) {
       const double elements = product(std::min<int64_t>(task_.m, config_.tile.m), config_.tile.n) / 16384;
       return shared_[kClusterStartUp] + choice_.splits * shared_[kClusterRank] + elements * shared_[kClusterReduce];
     }
@@ -67,14 +67,39 @@ class Estimate {
            choice_.splits * (shared_[kFinishSplit] + out_megabytes(accumulator_of(task_.dtype)) * shared_[kFinishBytes]);
   }
 
-  double tiny() const {
+  double slabs() const {
     const double patches = product(task_.matrices, ceil_div(task_.m, 4), ceil_div(task_.n, 4));
     const double warps_per_sm = std::ceil(patches / 32 / gpu_.sm_count);
     const auto k = static_cast<double>(task_.k);
-    const double scatter = task_.slabs ? 1 : shared_[kTinyScattered];
-    const double store = row_[task_.slabs ? kFastStore : kGeneralStore];
-    return slowest({dram() * shared_[kTinyBytes], warps_per_sm * (k * row_[kStep] * scatter + store),
-                    k * row_[kStepAlone] * scatter});
+    const double store = row_[task_.store == Store::Activated ? kGeneralStore : kFastStore];
+    return slowest({dram() * shared_[kTinyBytes], warps_per_sm * (k * row_[kStep] + store), k * row_[kStepAlone]});
+  }
+
+  /// How many cache lines a warp touches when it loads one element each.
+  double lines_touched(tiny::Lanes lanes, bool of_a) const {
+    const bool k_major = (of_a ? task_.a : task_.b).k_major;
+    const auto rows = static_cast<double>(of_a ? task_.m : task_.n);
+    const double along_k = lanes == tiny::Lanes::AlongK ? std::min(choice_.splits, 32) : std::max(1, choice_.splits / 8);
+    const bool moves = of_a == (lanes == tiny::Lanes::AlongRows) || (of_a && task_.n < 32 / along_k);
+    const double along_rows = moves ? std::min(32 / along_k, rows) : 1;
+    const double line_share = std::min(1.0, (k_major ? static_cast<double>(task_.k) : rows) * size_of(task_.dtype) / 128);
+    return 1 + ((k_major ? along_rows : along_k) - 1) * line_share * shared_[kTinyScattered];
+  }
+
+  double direct() const {
+    const int rows = config_.part.m;
+    const double blocks = std::ceil(product(schedule_shape(task_, choice_).items()) / tiny::kDirectThreads);
+    const double per_sm = std::ceil(blocks / gpu_.sm_count);
+    const double rounds = std::ceil(per_sm / config_.blocks_per_sm);
+    const double steps = product(ceil_div(task_.k, choice_.splits));
+    const double trips = std::ceil(steps / tiny::loads_at_once(rows));
+    const tiny::Lanes lanes = tiny::lanes_of(task_, choice_);
+    const double lines = steps * (rows * lines_touched(lanes, true) + lines_touched(lanes, false));
+    const double joining = std::log2(choice_.splits) * shared_[kSliceJoin];
+    const double scattered_store = lanes == tiny::Lanes::AlongRows ? row_[kGeneralStore] : 0;
+    const double issuing = trips * row_[kStepEnergy] + row_[kFastStore] + scattered_store + joining;
+    return slowest({dram() * shared_[kDirectBytes], per_sm * (lines * row_[kStep] + issuing)}) +
+           rounds * trips * row_[kStepAlone];
   }
 
   /// A cluster must lie within one group of SMs, and large ones leave some of each group idle.
@@ -99,8 +124,7 @@ class Estimate {
 
   double store() const {
     const double activation = task_.store == Store::Activated ? 1 + shared_[kActivation] : 1;
-    if (on_hopper() && wgmma::stores_by_tma(task_, choice_)) return row_[kFastStore] * activation;
-    if (choice_.splits_in_cluster) return 0;
+    if (on_hopper() && wgmma::stores_halves(task_, choice_)) return row_[kFastStore] * activation * (task_.aligned_output ? 1 : 1 + shared_[kUnalignedStore]);
     const double filled = std::min(1.0, static_cast<double>(task_.n) / config_.tile.n);
     return row_[kGeneralStore] * activation * (on_hopper() ? 0.2 + 0.8 * filled : 1);
   }
@@ -114,7 +138,7 @@ class Estimate {
     const auto rounds = static_cast<double>(ceil_div(items, sms * choice_.blocks_per_sm));
     const double mean_per_sm = static_cast<double>(items) / gpu_.sm_count;
     // Blocks that could share an SM sometimes do, while another SM idles.
-    const bool may_crowd = choice_.blocks_per_sm > 1;
+    const bool may_crowd = choice_.blocks_per_sm > per_sm;
     const double busiest = per_sm + (may_crowd ? shared_[kCrowding] * std::min(mean_per_sm, 1.0) : 0);
 
     const double a = tile_megabytes(task_.m, config_.tile.m, task_.a, choice_.copy_a);
@@ -133,7 +157,8 @@ class Estimate {
                                      : rounds * steps * step_alone + (rounds - 1) * each_store;
     const double busy = busiest * steps * row_[kStep] + (hides_store ? 0 : (per_sm - 1) * each_store * shared_[kBlend]);
     const double energy = mean_per_sm * steps * row_[kStepEnergy] + from_l2 * shared_[kL2Energy];
-    return each_store + slowest({std::max(chain, busy), energy, busiest * steps * (a + b) * shared_[kSmRead],
+    // The same spare room lets a kernel set up while the previous one is still running.
+    return (may_crowd ? 0 : shared_[kLateStart]) + each_store + slowest({std::max(chain, busy), energy, busiest * steps * (a + b) * shared_[kSmRead],
                                  from_l2 * shared_[kL2Read], dram()});
   }
 

@@ -48,6 +48,10 @@ enum SharedCost : uint8_t {
   kTinyBytes,
   kTinyScattered,
   kBlend,
+  kSliceJoin,
+  kDirectBytes,
+  kLateStart,
+  kUnalignedStore,
   kSharedCostCount,
 };
 

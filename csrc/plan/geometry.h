@@ -15,6 +15,13 @@ constexpr int shared_budget(const Gpu& gpu, int blocks_per_sm) {
   return (gpu.shared_bytes_per_block + 1024) / blocks_per_sm - 1024;
 }
 
+/// Asks for enough shared memory that no more blocks than were planned fit an SM. Blocks that start
+/// early would otherwise crowd onto whichever SMs are free first.
+constexpr int at_most_per_sm(int shared_bytes, const Choice& choice, const Gpu& gpu) {
+  if (choice.blocks_per_sm >= choice.config().blocks_per_sm) return shared_bytes;
+  return std::max(shared_bytes, shared_budget(gpu, choice.blocks_per_sm + 1) + 1024);
+}
+
 constexpr Schedule::Shape schedule_shape(const Task& task, const Choice& choice) {
   const Config& config = choice.config();
   return {.m = task.m,
@@ -60,13 +67,30 @@ constexpr int shared_bytes(const Config& config) {
 
 }  // namespace tiled
 
+namespace tiny {
+
+constexpr int kDirectThreads = 256;
+
+/// Steps of K whose loads a thread has in flight together.
+constexpr int loads_at_once(int rows) { return rows == 1 ? 8 : 4; }
+
+enum class Lanes : uint8_t { AlongK, AlongColumns, AlongRows };
+
+/// Neighbouring threads follow the lines of the larger operand.
+constexpr Lanes lanes_of(const Task& task, const Choice& choice) {
+  const bool follows_b = task.n * 4 >= task.m || task.n >= 32;
+  if ((follows_b ? task.b : task.a).k_major) return choice.splits > 1 ? Lanes::AlongK : Lanes::AlongColumns;
+  return follows_b ? Lanes::AlongColumns : Lanes::AlongRows;
+}
+
+}  // namespace tiny
+
 namespace wgmma {
 
 constexpr int kLineBytes = 128;
 constexpr int kMaxStages = 32;
 constexpr int kBarrierBytes = 1024;  ///< Also the alignment that the swizzle needs
 constexpr int kStagingBytesPerWarp = 4096;
-constexpr int kPartialPadding = 8;
 
 constexpr int consumers(const Config& config) { return config.has(kTakesTurns) ? 2 : config.parts(); }
 
@@ -75,13 +99,13 @@ constexpr bool moves_registers(const Config& config) {
   return consumers(config) == 2 && config.blocks_per_sm == 1;
 }
 
-constexpr int threads(const Config& config) {
-  return 128 * consumers(config) + (moves_registers(config) ? 128 : 32);
-}
+constexpr int producer_warps(const Config& config) { return moves_registers(config) ? 4 : 2; }
 
-constexpr bool stores_by_tma(const Task& task, const Choice& choice) {
+constexpr int threads(const Config& config) { return 128 * consumers(config) + 32 * producer_warps(config); }
+
+constexpr bool stores_halves(const Task& task, const Choice& choice) {
   const bool activates = choice.config().has(kActivates);
-  return choice.splits == 1 &&
+  return !choice.splits_in_workspace() &&
          (task.store == Store::Linear || (task.store == Store::Activated && activates));
 }
 
@@ -94,7 +118,6 @@ struct Layout {
   int a_bytes;
   int stage_bytes;
   int stages;
-  int shared_bytes;
 };
 
 constexpr Layout layout(const Task& task, const Choice& choice, const Gpu& gpu) {
@@ -113,13 +136,12 @@ constexpr Layout layout(const Task& task, const Choice& choice, const Gpu& gpu) 
   return {.a_rows = a_rows,
           .a_bytes = a_rows * kLineBytes,
           .stage_bytes = stage_bytes,
-          .stages = std::min((budget - fixed_bytes) / stage_bytes, kMaxStages),
-          .shared_bytes = budget};
+          .stages = std::min((budget - fixed_bytes) / stage_bytes, kMaxStages)};
 }
 
-/// A cluster that splits K gathers its fp32 tiles where the stages were.
-constexpr int partial_tile_bytes(const Config& config) {
-  return config.tile.m * (config.tile.n + kPartialPadding) * 4;
+/// A cluster that splits K gathers each warp's sums, from every block, where the stages were.
+constexpr int partial_sum_bytes(const Config& config, int splits) {
+  return round_up(4 * config.parts(), splits) * config.part.m * config.part.n;
 }
 
 constexpr bool can_split_in_cluster(const Config& config) {
@@ -129,7 +151,7 @@ constexpr bool can_split_in_cluster(const Config& config) {
 
 /// Persistent blocks: as few as finish in the same number of rounds, which keeps the rounds even.
 constexpr int64_t blocks(int64_t items, const Choice& choice, const Gpu& gpu) {
-  if (choice.splits_in_cluster) return items;
+  if (choice.splits_in_cluster()) return items;
   const int cluster = choice.cluster_size();
   const int64_t clusters = items / cluster;
   const int slots = std::max(gpu.sm_count * choice.blocks_per_sm / cluster, 1);

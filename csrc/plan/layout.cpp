@@ -87,16 +87,20 @@ void fold_batch(Problem& problem) {
   }
 }
 
+bool takes_tma_stores(const Matrix& matrix, const Problem& problem) {
+  return problem.n * 2 % kAlignment == 0 && matrix.dtype == problem.out.dtype &&
+         access_by_rows(matrix, problem.m, problem.n).aligned;
+}
+
 Store store_of(const Problem& problem) {
   const Epilogue& epilogue = problem.epilogue;
-  const auto takes_tma = [&](const Matrix& matrix) {
-    return !matrix.present() ||
-           (matrix.dtype == problem.out.dtype && access_by_rows(matrix, problem.m, problem.n).aligned);
+  const auto can_keep = [&](const Matrix& extra) {
+    return !extra.present() || (takes_tma_stores(extra, problem) && takes_tma_stores(problem.out, problem));
   };
   const bool bias_at_most = problem.m == 1 || epilogue.addend.row_stride == 0;
-  if (!is_half(problem.out.dtype) || problem.n * 2 % kAlignment != 0 || !bias_at_most ||
-      epilogue.multiplier.present() || epilogue.residual.present() || !takes_tma(problem.out) ||
-      !takes_tma(epilogue.preactivation) || !takes_tma(problem.up_product)) {
+  if (!is_half(problem.out.dtype) || (problem.n > 1 && problem.out.col_stride != 1) || !bias_at_most ||
+      epilogue.multiplier.present() || epilogue.residual.present() || !can_keep(epilogue.preactivation) ||
+      !can_keep(problem.up_product)) {
     return Store::General;
   }
   return only_scales_and_adds(epilogue) && !problem.gated ? Store::Linear : Store::Activated;
@@ -179,6 +183,7 @@ Task task_of(const Problem& problem) {
           .a = operand_of(problem.a, problem.m, problem.k, problem.batch).access,
           .b = operand_of(problem.b.transposed(), problem.n, problem.k, problem.batch).access,
           .store = store_of(problem),
+          .aligned_output = takes_tma_stores(problem.out, problem),
           .gated = problem.gated,
           .slabs = has_slabs(problem),
           .options = problem.options};

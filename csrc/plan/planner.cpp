@@ -27,11 +27,14 @@ void check_limits(const Problem& problem) {
 
 bool is_wanted(int row, const Task& task, const Gpu& gpu) {
   const Config& config = kConfigs[row];
-  if (config.has(kGates) != task.gated) return false;
+  const auto suits = [&](const Config& other) {
+    return other.has(kGates) == task.gated && (task.slabs || !other.has(kCopiesSlabs));
+  };
+  if (!suits(config)) return false;
   if (const auto& forced = task.options.kernel) {
-    // The gated row has no other use, so there it stands for its family.
+    // A row that is made for one kind of task stands, on any other, for its family.
     const int named = forced->config.value_or(row);
-    return config.family == forced->family && (named == row || (kConfigs[named].has(kGates) && !task.gated));
+    return config.family == forced->family && (named == row || (!task.gated && !suits(kConfigs[named])));
   }
   if (reason_for_cublas(task, gpu) != nullptr) return config.family == Family::Cublas;
   return is_considered(config, task, gpu);

@@ -27,7 +27,7 @@ struct Product {
   Schedule schedule;
   Batch batch;
   int k = 0;
-  bool early = true;  // TUNING
+  int knob = 0;  // TUNING
   Operand a;
   Operand b;
   Output output;

@@ -28,7 +28,7 @@ std::string reason_for(const Plan& plan) {
   }
   std::string reason = concat(task.options.kernel ? "forced by the kernel option; " : "", "the cheapest of ",
                               candidates(task, plan.gpu).size(), " candidates by the cost model");
-  if (choice.splits > 1) reason += choice.splits_in_cluster ? "; K is split within a cluster" : "; K is split through the workspace";
+  if (choice.splits > 1) reason += choice.splits_on_chip ? "; K is split within a block or cluster" : "; K is split through the workspace";
   if (choice.sharing != Sharing::None) reason += "; pairs of blocks share their loads";
   if (task.options.batch_invariant) reason += "; batch invariance rules out a split of K";
   if (task.dtype == Dtype::F32 && precision_of(plan.main) != task.options.precision) {

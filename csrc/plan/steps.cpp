@@ -105,12 +105,13 @@ Steps lay_out(const Pass& pass, void* workspace) {
   Arena arena(workspace);
   Steps steps{.product = {.batch = problem.batch,
                           .k = static_cast<int>(problem.k),
-                          .early = choice.knobs[1] == 0,
+                          .knob = choice.knobs[2] >= 3 ? choice.knobs[2] : 0,
                           .a = operand_of(problem.a, problem.m, problem.k, problem.batch),
                           .b = operand_of(problem.b.transposed(), problem.n, problem.k, problem.batch),
                           .output = {.m = static_cast<int>(problem.m),
                                      .n = static_cast<int>(problem.n),
-                                     .matrix = problem.out,
+                                     .plain = is_plain(problem.epilogue),
+ .matrix = problem.out,
                                      .epilogue = problem.epilogue}}};
   if (problem.k == 0) {
     finish_later(pass, 0, arena, steps);

@@ -16,7 +16,7 @@ struct Access {
   bool operator==(const Access&) const = default;
 };
 
-/// How much of the epilogue a TMA store path could take.
+/// How much of the epilogue can be applied to accumulators on their way to a half-precision output.
 enum class Store : uint8_t { Linear, Activated, General };
 
 /// All that the choice of a kernel depends on, besides the GPU. It holds no pointer or stride.
@@ -32,6 +32,7 @@ struct Task {
   Access a;
   Access b;
   Store store = Store::Linear;
+  bool aligned_output = false;  ///< TMA can write it
   bool gated = false;
   bool slabs = false;  ///< Consecutive matrices of each operand are close enough to copy as one
   Options options;

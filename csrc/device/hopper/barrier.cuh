@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cuda/std/bit>
 
 #include "device/chunk.cuh"
 
@@ -29,8 +30,10 @@ struct Mbarrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
   }
 
-  TCMM_DEVICE void arrive_in_block(uint32_t rank) const {
-    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_block(address, rank))
+  /// The barrier may be another block's.
+  TCMM_DEVICE void arrive_in_cluster_if(bool wanted) const {
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cluster.b64 _, [%0]; }" ::"r"(address),
+                 "r"(int{wanted})
                  : "memory");
   }
 
@@ -55,19 +58,18 @@ TCMM_DEVICE void publish_barriers() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 
-/// A barrier for all threads of the cluster that orders their memory accesses.
-TCMM_DEVICE void sync_cluster() {
-  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-}
-
-/// The same without the ordering, which would wait for this thread's stores to global memory.
+/// A barrier for all threads of the cluster. It does not order their accesses to memory.
 TCMM_DEVICE void meet_cluster() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 
-template <int kThreads>
-TCMM_DEVICE void sync_consumers() {
-  asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
+/// Writes four 32-bit values to a block of the cluster, and counts their bytes on its barrier.
+template <class T>
+TCMM_DEVICE void send_quad(uint32_t target, const T* values, Mbarrier arrived) {
+  const auto bits = [&](int i) { return cuda::std::bit_cast<uint32_t>(values[i]); };
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(target),
+               "r"(bits(0)), "r"(bits(1)), "r"(bits(2)), "r"(bits(3)), "r"(arrived.address)
+               : "memory");
 }
 
 /// True in one lane of a converged warp.

@@ -30,21 +30,16 @@ TCMM_DEVICE void prefetch_box_to_l2(const CUtensorMap& map, const Box& box) {
                : "memory");
 }
 
-TCMM_DEVICE void load_box(const CUtensorMap& map, const Box& box, uint32_t target, Mbarrier full) {
+/// `for_pair` writes to the same address, and signals the same barrier, in both blocks of the cluster.
+TCMM_DEVICE void load_box(const CUtensorMap& map, const Box& box, uint32_t target, Mbarrier full,
+                          bool for_pair, uint64_t cache_policy) {
   asm volatile(
-      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      " [%6], [%0, {%1, %2, %3, %4, %5}], [%7];" ::TCMM_BOX_OPERANDS(map, box),
-      "r"(target), "r"(full.address)
-      : "memory");
-}
-
-/// Writes to the same address, and signals the same barrier, in both blocks of the cluster.
-TCMM_DEVICE void load_box_for_pair(const CUtensorMap& map, const Box& box, uint32_t target,
-                                   Mbarrier full) {
-  asm volatile(
-      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      ".multicast::cluster [%6], [%0, {%1, %2, %3, %4, %5}], [%7], %8;" ::TCMM_BOX_OPERANDS(map, box),
-      "r"(target), "r"(full.address), "h"(uint16_t{0b11})
+      "{ .reg .pred pair; setp.ne.b32 pair, %8, 0;\n"
+      "@!pair cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".L2::cache_hint [%6], [%0, {%1, %2, %3, %4, %5}], [%7], %9;\n"
+      "@pair cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".multicast::cluster.L2::cache_hint [%6], [%0, {%1, %2, %3, %4, %5}], [%7], %10, %9; }" ::TCMM_BOX_OPERANDS(map, box),
+      "r"(target), "r"(full.address), "r"(int{for_pair}), "l"(cache_policy), "h"(uint16_t{0b11})
       : "memory");
 }
 

@@ -15,14 +15,15 @@ constexpr int kWgmmaRows = 64;
 enum class Input : uint8_t { F16, BF16, S8, U8 };
 
 /// Describes a swizzled tile as TMA wrote it: lines of `kLineBytes`, 64 lines of K to a box when
-/// the operand is M- or N-major. `step` counts 32 bytes of K.
+/// the operand is M- or N-major. `offset` is a constant added to `address`, and `step` counts 32
+/// bytes of K.
 template <bool kKMajor, int kLineBytes = 128>
-TCMM_DEVICE uint64_t describe_tile(uint32_t address, int step) {
+TCMM_DEVICE uint64_t describe_tile(uint32_t address, int offset, int step) {
   constexpr uint64_t kSwizzle = kLineBytes == 128 ? 1 : kLineBytes == 64 ? 2 : 3;
   constexpr uint64_t kNextEightLines = 8 * kLineBytes / 16;
   constexpr uint32_t kNextBox = kKMajor ? 1 : 64 * kLineBytes / 16;
   constexpr uint32_t kNextStep = kKMajor ? 2 : kLineBytes;
-  const uint32_t low = (address & 0x3ffff) / 16 + (kNextBox << 16) + step * kNextStep;
+  const uint32_t low = (address & 0x3ffff) / 16 + ((kNextBox << 16) + offset / 16 + step * kNextStep);
   return kSwizzle << 62 | kNextEightLines << 32 | low;
 }
 

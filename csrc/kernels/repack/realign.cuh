@@ -51,7 +51,7 @@ __global__ __launch_bounds__(kThreads) void realign(const __grid_constant__ Jobs
   for (int i = 0; i < kChunksPerThread; ++i) chunks[i].fetch(sources[i], bytes[i], from.end);
 #pragma unroll
   for (int i = 0; i < kChunksPerThread; ++i) {
-    if (bytes[i] > 0) *reinterpret_cast<uint4*>(targets[i]) = chunks[i].value(sources[i], bytes[i]);
+    if (bytes[i] > 0) *reinterpret_cast<uint4*>(targets[i]) = chunks[i].value(sources[i], bytes[i], from.end);
   }
 }
 

@@ -49,7 +49,9 @@ __global__ __launch_bounds__(kConfigs[kRow].parts(), kConfigs[kRow].blocks_per_s
     k_left -= kTile.k;
   };
 
+  if (product.knob != 3) warm_constant_cache(product);
   wait_for_previous_kernel();
+  if (product.knob != 4) let_next_kernel_start();
   fetch_elements();
   a.deposit(current->a);
   b.deposit(current->b);
@@ -83,14 +85,14 @@ __global__ __launch_bounds__(kConfigs[kRow].parts(), kConfigs[kRow].blocks_per_s
       b.deposit(next->b);
     });
   }
-  if (product.early) let_next_kernel_start();
+  if (product.knob == 4) let_next_kernel_start();
   __syncthreads();
   sums.store(product.output, {batch, work.row, work.col, work.split}, shared);
 }
 
 void launch(const Choice& choice, const Product& product, const Queue& queue) {
   const Config& config = choice.config();
-  const Grid grid{product.schedule.items(), config.parts(), shared_bytes(config)};
+  const Grid grid{product.schedule.items(), config.parts(), at_most_per_sm(shared_bytes(config), choice, queue.gpu)};
   visit_row<in_family<Family::Tiled>>(choice.row, [&](auto row) { tcmm::launch(kernel<row>, grid, product, queue); });
 }
 

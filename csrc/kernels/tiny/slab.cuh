@@ -33,7 +33,7 @@ class Slab {
       if (aligned) return copy_chunk_async(shared + shared_offset, source + offset, bytes);
       UnalignedChunk chunk;
       chunk.fetch(source + offset, bytes, operand.end);
-      *reinterpret_cast<uint4*>(shared + shared_offset) = chunk.value(source + offset, bytes);
+      *reinterpret_cast<uint4*>(shared + shared_offset) = chunk.value(source + offset, bytes, operand.end);
     });
   }
 

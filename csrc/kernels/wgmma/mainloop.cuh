@@ -3,161 +3,175 @@
 #include "device/pieces.cuh"
 #include "kernels/wgmma/ring.cuh"
 
-// The consumers' side of the ring, for each kind of arithmetic.
 namespace tcmm::wgmma {
 
-/// Issues the product of one K tile of A with one of B.
-template <class S, Input kInput, bool kKMajorA = true, bool kKMajorB = true, class Sums>
-TCMM_DEVICE void issue(Sums& sums, uint32_t a, uint32_t b, bool keep) {
-  constexpr int kLineBytesB = kKMajorB ? kLineBytes : 2 * major_box_rows(S::kTileN);
-#pragma unroll
-  for (int step = 0; step < kLineBytes / 32; ++step) {
-#pragma unroll
-    for (int block = 0; block < S::kRowBlocks; ++block) {
-      hopper::wgmma<kInput, kKMajorA, kKMajorB>(
-          sums[block], describe_tile<kKMajorA>(a + block * kWgmmaRows * kLineBytes, step),
-          describe_tile<kKMajorB, kLineBytesB>(b, step), keep || step > 0);
-    }
-  }
-}
+/// A consumer's side of the ring, for each kind of arithmetic.
+template <class S>
+class Mainloop {
+ public:
+  using Sums = typename S::Sums;
 
-template <class Sum, int kBlocks, int kCount>
-TCMM_DEVICE void pin_all(Sum (&sums)[kBlocks][kCount]) {
-#pragma unroll
-  for (auto& block : sums) pin(block);
-}
+  TCMM_DEVICE Mainloop(const Params& params, uint32_t shared, int part_row)
+      : params_(params), ring_(shared, params), a_offset_(part_row * kLineBytes) {}
 
-/// Drains `stages` stages into `sums`, one group of instructions always in flight behind the
-/// next. `after_issue(i)` runs while the tensor cores are busy with stage i.
-template <class S, class Sums, class Hook>
-TCMM_DEVICE void accumulate(Sums& sums, const Params& params, Ring& ring, uint32_t a_offset,
-                            int stages, bool keep, Hook after_issue) {
-  int previous = 0;
-  pin_all(sums);
+  TCMM_DEVICE void skip(int k_tiles) { ring_.skip(k_tiles); }
+
+  /// `once_busy` runs after the first `opening` K tiles are issued, and `once_issued` after the last.
+  template <class Busy, class Issued>
+  TCMM_DEVICE void multiply_halves(Sums& sums, int k_tiles, int opening, Busy once_busy, Issued once_issued) {
+    pin_all(sums);
 #pragma unroll 1
-  for (int i = 0; i < stages; ++i) {
-    const uint32_t a = ring.tiles() + a_offset;
-    const uint32_t b = ring.tiles() + params.b.offset;
-    ring.wait_until_full();
-    const auto issue_variant = [&](auto variant) {
-      constexpr int kVariant = decltype(variant)::value;
-      begin_wgmma_group();
-      if constexpr (S::kHalf) {
-        issue<S, kVariant & 4 ? Input::BF16 : Input::F16, (kVariant & 2) != 0, (kVariant & 1) != 0>(
-            sums, a, b, keep || i > 0);
-      } else {
-        issue<S, kVariant == 1 ? Input::S8 : Input::U8>(sums, a, b, keep || i > 0);
-      }
-      commit_wgmma_group();
-    };
-    visit_bits<S::kHalf ? 3 : S::kArithmetic == Arithmetic::I32 ? 1 : 0>(params.variant, issue_variant);
-    wait_for_wgmma<1>();
-    if (i > 0) ring.release(previous);
-    previous = ring.stage();
-    ring.advance();
-    after_issue(i);
+    for (int done = 0; done < k_tiles;) {
+      const int count = done == 0 ? min(opening, k_tiles) : k_tiles - done;
+      visit_bits<3>(params_.variant, [&]<int kVariant>(std::integral_constant<int, kVariant>) {
+        constexpr Input kInput = (kVariant & 4) != 0 ? Input::BF16 : Input::F16;
+        issue_stages<kInput, (kVariant & 2) != 0, (kVariant & 1) != 0>(sums, count, done > 0, done > 0);
+      });
+      if (done + count == k_tiles) once_issued();
+      if (done == 0) once_busy();
+      done += count;
+    }
+    complete(sums);
   }
-  wait_for_wgmma<0>();
-  pin_all(sums);
-  ring.release(previous);
-}
 
-/// An integer product is the sum, over weights w, of 256^w times the products of the byte planes
-/// i and w - i. In 32 bits, Horner's rule needs no second set of sums.
-template <class S>
-TCMM_DEVICE void multiply_limbs(uint32_t (&sums)[S::kRowBlocks][S::kTileN / 2], const Params& params,
-                                Ring& ring, uint32_t a_offset, int k_tiles) {
-  for (int weight = params.limbs - 1;; --weight) {
-    accumulate<S>(sums, params, ring, a_offset, (weight + 1) * k_tiles, weight < params.limbs - 1,
-                  [](int) {});
-    if (weight == 0) return;
+  /// An integer product is the sum, over weights w, of 256^w times the products of the byte planes
+  /// i and w - i. In 32 bits, Horner's rule needs no second set of sums.
+  TCMM_DEVICE void multiply_limbs(uint32_t (&sums)[1][S::kTileN / 2], int k_tiles) {
+    for (int weight = params_.limbs - 1;; --weight) {
+      pin_all(sums);
+      visit_bits<1>(params_.variant, [&](auto is_signed) {
+        issue_stages<is_signed ? Input::S8 : Input::U8>(sums, (weight + 1) * k_tiles, weight < params_.limbs - 1);
+      });
+      complete(sums);
+      if (weight == 0) return;
 #pragma unroll
-    for (uint32_t& sum : sums[0]) sum <<= 8;
-  }
-}
-
-template <class S>
-TCMM_DEVICE void multiply_limbs(uint64_t (&sums)[1][S::kTileN / 2], const Params& params, Ring& ring,
-                                uint32_t a_offset, int k_tiles) {
-  // This many stages of products up to 255^2 cannot overflow 32 bits.
-  constexpr int kSafeStages = 0xffffffffu / (255 * 255 * S::kTileK);
-  uint32_t run[1][S::kTileN / 2] = {};
-#pragma unroll
-  for (uint64_t& sum : sums[0]) sum = 0;
-  for (int weight = params.limbs - 1; weight >= 0; --weight) {
-    for (int left = (weight + 1) * k_tiles; left > 0; left -= kSafeStages) {
-      accumulate<S>(run, params, ring, a_offset, min(left, kSafeStages), false, [](int) {});
-#pragma unroll
-      for (int i = 0; i < S::kTileN / 2; ++i) sums[0][i] += uint64_t{run[0][i]} << (8 * weight);
+      for (uint32_t& sum : sums[0]) sum <<= 8;
     }
   }
-}
 
-/// Tensor cores truncate as they add, so the product of the leading pieces starts afresh with each
-/// K tile and joins `sums` by a rounded addition. The other products are too small for that to
-/// matter; they share a third set of sums, and keep the tensor cores busy meanwhile.
-template <class S>
-TCMM_DEVICE void multiply_pieces(typename S::Sums& sums, const Params& params, Ring& ring,
-                                 uint32_t a_offset, int k_tiles) {
-  constexpr Input kInput = S::kArithmetic == Arithmetic::Bf16x6 ? Input::BF16 : Input::F16;
-  typename S::Sums leading = {};
-  typename S::Sums minor = {};
-  int held[S::kPlanes] = {};
-  const auto release_held = [&] {
+  TCMM_DEVICE void multiply_limbs(uint64_t (&sums)[1][S::kTileN / 2], int k_tiles) {
+    // This many stages of products up to 255^2 cannot overflow 32 bits.
+    constexpr int kSafeStages = 0xffffffffu / (255 * 255 * S::kTileK);
+    uint32_t run[1][S::kTileN / 2] = {};
 #pragma unroll
-    for (const int stage : held) ring.release(stage);
-  };
+    for (uint64_t& sum : sums[0]) sum = 0;
+    for (int weight = params_.limbs - 1; weight >= 0; --weight) {
+      for (int left = (weight + 1) * k_tiles; left > 0; left -= kSafeStages) {
+        pin_all(run);
+        issue_stages<Input::U8>(run, min(left, kSafeStages), false);
+        complete(run);
 #pragma unroll
-  for (float& sum : sums[0]) sum = 0;
-  pin_all(minor);
+        for (int i = 0; i < S::kTileN / 2; ++i) sums[0][i] += uint64_t{run[0][i]} << (8 * weight);
+      }
+    }
+  }
+
+  /// Tensor cores truncate as they add, so the product of the leading pieces starts afresh with each
+  /// K tile and joins `sums` by a rounded addition. The other products are too small for that to
+  /// matter; they share a third set of sums, and keep the tensor cores busy meanwhile.
+  TCMM_DEVICE void multiply_pieces(Sums& sums, int k_tiles) {
+    constexpr Input kInput = S::kArithmetic == Arithmetic::Bf16x6 ? Input::BF16 : Input::F16;
+    Sums leading = {};
+    Sums minor = {};
+    Ring::Ticket held[S::kPlanes] = {};
+    const auto release_held = [&](bool wanted) {
+#pragma unroll
+      for (const Ring::Ticket stage : held) ring_.release(stage, wanted);
+    };
+#pragma unroll
+    for (float& sum : sums[0]) sum = 0;
+    pin_all(minor);
 
 #pragma unroll 1
-  for (int i = 0; i < k_tiles; ++i) {
-    uint32_t tiles[S::kPlanes] = {};
-    const auto multiply = [&](auto& target, int a_piece, int b_piece, bool keep) {
-      // A transposed product must add the same terms in the same order.
-      const uint32_t a = params.transposed ? tiles[b_piece] : tiles[a_piece];
-      const uint32_t b = params.transposed ? tiles[a_piece] : tiles[b_piece];
-      issue<S, kInput>(target, a + a_offset, b + params.b.offset, keep);
-    };
-    const auto take = [&](int piece) {
-      held[piece] = ring.stage();
-      ring.advance();
-    };
-
-    tiles[0] = ring.tiles();
-    ring.wait_until_full();
-    pin_all(leading);
-    begin_wgmma_group();
-    multiply(leading, 0, 0, false);
-    commit_wgmma_group();
-    wait_for_wgmma<1>();
-    if (i > 0) release_held();
-    take(0);
-#pragma unroll
-    for (int piece = 1; piece < S::kPlanes; ++piece) {
-      tiles[piece] = ring.tiles();
-      ring.wait_until_full();
-      take(piece);
+    for (int i = 0; i < k_tiles; ++i) {
+      uint32_t tiles[S::kPlanes] = {ring_.tiles()};
+      ring_.wait_until_full();
+      pin_all(leading);
       begin_wgmma_group();
-#pragma unroll
-      for (int a_piece = 0; a_piece <= piece; ++a_piece) {
-        multiply(minor, a_piece, piece - a_piece, true);
-      }
+      issue<kInput>(leading, tiles[0], tiles[0], false);
       commit_wgmma_group();
+      wait_for_wgmma<1>();
+      release_held(i > 0);
+      held[0] = ring_.ticket();
+      ring_.advance();
+#pragma unroll
+      for (int piece = 1; piece < S::kPlanes; ++piece, ring_.advance()) {
+        tiles[piece] = ring_.tiles();
+        held[piece] = ring_.ticket();
+        ring_.wait_until_full();
+        begin_wgmma_group();
+#pragma unroll
+        for (int j = 0; j <= piece; ++j) {
+          // A transposed product must add the same terms in the same order.
+          const bool mirrored = params_.transposed;
+          issue<kInput>(minor, mirrored ? tiles[piece - j] : tiles[j], mirrored ? tiles[j] : tiles[piece - j], true);
+        }
+        commit_wgmma_group();
+      }
+      wait_for_wgmma<S::kPlanes - 1>();
+      pin_all(leading);
+#pragma unroll
+      for (int j = 0; j < S::kTileN / 2; ++j) sums[0][j] += leading[0][j];
     }
-    wait_for_wgmma<S::kPlanes - 1>();
-    pin_all(leading);
+    wait_for_wgmma<0>();
+    pin_all(minor);
+    release_held(true);
 #pragma unroll
-    for (int j = 0; j < S::kTileN / 2; ++j) sums[0][j] += leading[0][j];
+    for (int j = 0; j < S::kTileN / 2; ++j) {
+      sums[0][j] = fmaf(minor[0][j], 1 / Pieces<S::kArithmetic>::kMinorScale, sums[0][j]);
+    }
   }
-  wait_for_wgmma<0>();
-  pin_all(minor);
-  release_held();
+
+ private:
+  template <class Sum, int kBlocks, int kCount>
+  static TCMM_DEVICE void pin_all(Sum (&sums)[kBlocks][kCount]) {
 #pragma unroll
-  for (int j = 0; j < S::kTileN / 2; ++j) {
-    sums[0][j] = fmaf(minor[0][j], 1 / Pieces<S::kArithmetic>::kMinorScale, sums[0][j]);
+    for (auto& block : sums) pin(block);
   }
-}
+
+  /// Issues the product of A's tile in one stage with B's in the same or another.
+  template <Input kInput, bool kKMajorA = true, bool kKMajorB = true, class Target>
+  TCMM_DEVICE void issue(Target& sums, uint32_t a_stage, uint32_t b_stage, bool keep) const {
+    constexpr int kLineBytesB = kKMajorB ? kLineBytes : 2 * major_box_rows(S::kTileN);
+#pragma unroll
+    for (int step = 0; step < kLineBytes / 32; ++step) {
+#pragma unroll
+      for (int block = 0; block < S::kRowBlocks; ++block) {
+        hopper::wgmma<kInput, kKMajorA, kKMajorB>(
+            sums[block], describe_tile<kKMajorA>(a_stage + a_offset_, block * kWgmmaRows * kLineBytes, step),
+            describe_tile<kKMajorB, kLineBytesB>(b_stage + params_.b_offset, 0, step), keep || step > 0);
+      }
+    }
+  }
+
+  /// Leaves the last of `count` stages in flight. Each is released once the next is issued.
+  template <Input kInput, bool kKMajorA = true, bool kKMajorB = true, class Target>
+  TCMM_DEVICE void issue_stages(Target& sums, int count, bool keep, bool in_flight = false) {
+#pragma unroll 1
+    do {
+      ring_.wait_until_full();
+      begin_wgmma_group();
+      issue<kInput, kKMajorA, kKMajorB>(sums, ring_.tiles(), ring_.tiles(), keep);
+      commit_wgmma_group();
+      const Ring::Ticket previous = cuda::std::exchange(in_flight_, ring_.ticket());
+      ring_.advance();
+      wait_for_wgmma<1>();
+      ring_.release(previous, in_flight);
+      keep = in_flight = true;
+    } while (--count > 0);
+  }
+
+  template <class Target>
+  TCMM_DEVICE void complete(Target& sums) {
+    wait_for_wgmma<0>();
+    pin_all(sums);
+    ring_.release(in_flight_);
+  }
+
+  const Params& params_;
+  Ring ring_;
+  uint32_t a_offset_;
+  Ring::Ticket in_flight_ = 0;
+};
 
 }  // namespace tcmm::wgmma

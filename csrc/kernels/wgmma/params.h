@@ -15,45 +15,50 @@ constexpr int store_box_columns(int columns) {
   return columns % 32 == 0 ? 32 : 16;
 }
 
-/// How an operand's tile is cut into TMA boxes.
-struct TileLoad {
-  int offset = 0;  ///< In the stage
-  int boxes = 0;
-  int box_rows = 0;
-  int plane_rows = 0;
-  bool k_major = true;
-  bool shared = false;  ///< Each block of a pair loads every second box for both
-  BatchIndex moves{};   ///< 0 along a broadcast dimension, else 1
+enum InputMap : uint8_t { kOperandA, kOperandB, kOperandUp };
+enum OutputMap : uint8_t { kOut, kPreactivation, kUpProduct };
+
+/// Two for each producer warp.
+constexpr int kMaxBoxes = 8;
+
+/// A part of a stage that one TMA instruction loads.
+struct BoxLoad {
+  uint64_t cache_policy;
+  int offset;  ///< In the stage
+  int row;     ///< In the tile
+  int plane_rows;
+  int prefetched_tiles;
+  InputMap operand;
+  bool k_major;
+  bool shared;                 ///< Goes to both blocks of a pair
+  PerBatchDim<uint8_t> moves;  ///< 0 along a broadcast dimension, else 1
 };
 
 struct Params {
-  CUtensorMap a_map;
-  CUtensorMap b_map;
-  CUtensorMap out_map;
-  CUtensorMap preactivation_map;
-  CUtensorMap up_map;
-  CUtensorMap up_product_map;
-  TileLoad a;
-  TileLoad b;
-  TileLoad up;
+  CUtensorMap input_maps[3];
+  CUtensorMap output_maps[3];
   int stages;
   int stage_bytes;
   int loaded_bytes;  ///< Of a stage
-  int prefetched_tiles;
+  int b_offset;
+  int staging_offset;
   int limbs;    ///< The bytes of an integer, else 1
   int variant;  ///< Which instruction to issue; see `variant_of`
-  int cluster_size;
+  int box_count[2];
+  bool paired;
   bool splits_in_cluster;
+  bool stores_halves;
   bool stores_by_tma;
   bool scales_or_shifts;  ///< The epilogue has an alpha or an addend
   bool keeps_up_product;
   bool transposed;
   Product product;
+  BoxLoad boxes[2][kMaxBoxes];  ///< For each rank of a pair
   Copy a_copy;  ///< The fp32 modes repair from the copies' sources
   Copy b_copy;
 };
 
-/// Dtype and layouts are a branch around four instructions, not eight copies of each kernel.
+/// Dtype and layouts are a branch around a short loop, not eight copies of each kernel.
 constexpr int variant_of(Dtype dtype, bool a_k_major, bool b_k_major) {
   if (is_integer(dtype)) return dtype == Dtype::I8 ? 1 : 0;
   return (dtype == Dtype::BF16 ? 4 : 0) + (a_k_major ? 2 : 0) + (b_k_major ? 1 : 0);

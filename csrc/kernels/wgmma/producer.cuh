@@ -4,68 +4,87 @@
 #include "device/hopper/tma.cuh"
 #include "kernels/wgmma/ring.cuh"
 
+// One thread takes longer to issue all the boxes of a stage than tensor cores take to use them, so
+// each producer warp has one or two boxes of its own, the same in every stage.
 namespace tcmm::wgmma {
 
-/// Calls `visit(map, load, box, offset)` for each box of one stage that this block is to load.
-template <class S, class Visitor>
-TCMM_DEVICE void for_each_box(const Params& params, const Work& work, const BatchIndex& batch,
-                              int k_tile, int a_plane, int b_plane, Visitor visit) {
-  const int k = k_tile * S::kTileK;
-  const auto cut = [&](const CUtensorMap& map, const TileLoad& load, int first_row) {
-    const BatchIndex at{
-        {batch[0] * load.moves[0], batch[1] * load.moves[1], batch[2] * load.moves[2]}};
-#pragma unroll 1
-    for (int i = load.shared ? blockIdx.x % 2 : 0; i < load.boxes; i += load.shared ? 2 : 1) {
-      const int row = first_row + i * load.box_rows;
-      visit(map, load, load.k_major ? Box{k, row, at} : Box{row, k, at},
-            load.offset + i * load.box_rows * kLineBytes);
-    }
-  };
-  cut(params.b_map, params.b, work.col + b_plane * params.b.plane_rows);
-  cut(params.a_map, params.a, work.row + a_plane * params.a.plane_rows);
-  if constexpr (S::kGated) cut(params.up_map, params.up, work.col);
-}
-
-/// Keeps memory busy while the previous kernel drains. That kernel may still be writing these
-/// operands, but a prefetch delivers no value, and L2 is where its writes land.
+/// Walks one box along K.
 template <class S>
-TCMM_DEVICE void prefetch_first_tiles(const Params& params) {
-  const Work work = params.product.schedule.at(blockIdx.x);
-  const BatchIndex batch = params.product.batch.index(work.matrix);
-#pragma unroll 1
-  for (int i = 0; i < min(work.k_tiles, params.prefetched_tiles); ++i) {
-    for_each_box<S>(params, work, batch, work.k_begin + i, 0, 0,
-                    [&](const CUtensorMap& map, const TileLoad& load, const Box& box, int) {
-                      // Of the blocks that read the same tile, only one asks.
-                      const bool first = &load == &params.a ? work.col == 0 : work.row == 0;
-                      if (first) prefetch_box_to_l2(map, box);
-                    });
+class BoxCursor {
+ public:
+  TCMM_DEVICE BoxCursor(const Params& params, const BoxLoad& load, const Work& work,
+                        const BatchIndex& batch, int a_plane, int b_plane)
+      : map_(params.input_maps[load.operand]), load_(load) {
+    const bool of_a = load.operand == kOperandA;
+    const int row = (of_a ? work.row : work.col) + load.row + (of_a ? a_plane : b_plane) * load.plane_rows;
+    const int k = work.k_begin * S::kTileK;
+    const bool k_major = !S::kHalf || load.k_major;
+    box_ = {k_major ? k : row, k_major ? row : k,
+            {{batch[0] * load.moves[0], batch[1] * load.moves[1], batch[2] * load.moves[2]}}};
+    inner_step_ = k_major ? S::kTileK : 0;
+    outer_step_ = k_major ? 0 : S::kTileK;
   }
-}
 
-/// Runs in one thread, and fills stages in the order in which mainloop.cuh drains them.
+  TCMM_DEVICE void load(const Ring& ring, int piece) const {
+    const Box box{box_.inner, box_.outer + piece * load_.plane_rows, box_.batch};
+    load_box(map_, box, ring.tiles() + load_.offset, ring.full(), load_.shared, load_.cache_policy);
+  }
+
+  TCMM_DEVICE void prefetch() const { prefetch_box_to_l2(map_, box_); }
+
+  TCMM_DEVICE void advance() {
+    box_.inner += inner_step_;
+    box_.outer += outer_step_;
+  }
+
+ private:
+  const CUtensorMap& map_;
+  const BoxLoad load_;
+  Box box_;
+  int inner_step_;
+  int outer_step_;
+};
+
+/// A whole warp runs this, so that its state stays in the uniform registers from which TMA is issued.
+/// Stages come in the order that mainloop.cuh expects.
 template <class S>
-TCMM_DEVICE void produce(const Params& params, Ring ring) {
+TCMM_DEVICE void produce(const Params& params, Ring ring, int warp) {
   const Schedule& schedule = params.product.schedule;
-  prefetch_first_tiles<S>(params);
-  wait_for_previous_kernel();
+  const int rank = params.paired ? blockIdx.x % 2 : 0;
+  if (warp >= params.box_count[rank]) return;
+  const BoxLoad& first_load = params.boxes[rank][warp];
+  const BoxLoad& second_load = params.boxes[rank][warp + S::kProducerWarps];
+  const bool has_second = S::kHalf && warp + S::kProducerWarps < params.box_count[rank];
+  if (elect_one()) prefetch_map(params.input_maps[first_load.operand]);
+
   for (uint32_t item = blockIdx.x; item < schedule.items(); item += gridDim.x) {
     const Work work = schedule.at(item);
     const BatchIndex batch = params.product.batch.index(work.matrix);
     const auto sweep_k = [&](int a_limb, int b_limb) {
+      BoxCursor<S> first(params, first_load, work, batch, a_limb, b_limb);
+      BoxCursor<S> second(params, second_load, work, batch, a_limb, b_limb);
+      if (item == blockIdx.x) {
+        // Keeps memory busy while the previous kernel drains. That kernel may still be writing the
+        // operand, but a prefetch delivers no value, and L2 is where those writes land.
+        BoxCursor<S> ahead = first;
 #pragma unroll 1
-      for (int step = 0; step < work.k_tiles * S::kPlanes; ++step, ring.advance()) {
-        const int piece = step % S::kPlanes;
-        const Mbarrier full = ring.acquire();
-        for_each_box<S>(params, work, batch, work.k_begin + step / S::kPlanes, a_limb + piece,
-                        b_limb + piece,
-                        [&](const CUtensorMap& map, const TileLoad& load, const Box& box, int offset) {
-                          if (load.shared) {
-                            load_box_for_pair(map, box, ring.tiles() + offset, full);
-                          } else {
-                            load_box(map, box, ring.tiles() + offset, full);
-                          }
-                        });
+        for (int i = min(first_load.prefetched_tiles, work.k_tiles); i > 0; --i, ahead.advance()) {
+ if (elect_one()) ahead.prefetch();
+ }
+        wait_for_previous_kernel();
+      }
+#pragma unroll 1
+      for (int left = work.k_tiles; left > 0; --left, first.advance(), second.advance()) {
+#pragma unroll
+        for (int piece = 0; piece < S::kPlanes; ++piece, ring.advance()) {
+          ring.wait_until_empty();
+          if (elect_one()) {
+            first.load(ring, piece);
+            if (has_second) second.load(ring, piece);
+            // The phase cannot end before this arrival, however early the bytes come.
+            if (warp == 0) ring.full().arrive_expecting(params.loaded_bytes);
+          }
+        }
       }
     };
     if constexpr (std::is_integral_v<typename S::Sum>) {
@@ -77,8 +96,11 @@ TCMM_DEVICE void produce(const Params& params, Ring ring) {
       sweep_k(0, 0);
     }
   }
+  if (warp != 0) return;
   let_next_kernel_start();
-  ring.wait_until_drained();
+  // The other block's last releases must find this one still running.
+#pragma unroll 1
+  for (int i = params.paired ? params.stages : 0; i > 0; --i, ring.advance()) ring.wait_until_empty();
 }
 
 }  // namespace tcmm::wgmma

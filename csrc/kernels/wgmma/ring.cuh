@@ -5,88 +5,95 @@
 
 namespace tcmm::wgmma {
 
-/// The stages that the producer fills and the consumers drain, as one thread sees them.
-class Ring {
- public:
-  TCMM_DEVICE Ring(uint32_t shared, const Params& params) : shared_(shared), params_(params) {}
+/// Where the barriers lie at the start of shared memory.
+struct Barriers {
+  static constexpr int kFullToEmpty = kMaxStages * Mbarrier::kBytes;
+
+  uint32_t shared;
+
+  TCMM_DEVICE Mbarrier at(int index) const { return {shared + index * Mbarrier::kBytes}; }
+  TCMM_DEVICE Mbarrier full(int stage) const { return at(stage); }
+  TCMM_DEVICE Mbarrier empty(int stage) const { return at(kMaxStages + stage); }
+  TCMM_DEVICE Mbarrier turn(int consumer) const { return at(2 * kMaxStages + consumer); }
+  TCMM_DEVICE Mbarrier partials(int warp) const { return at(2 * kMaxStages + 2 + warp); }
 
   /// Called by one whole warp.
   template <class S>
-  TCMM_DEVICE void init() const {
+  TCMM_DEVICE void init(bool paired) const {
     static_assert(kMaxStages <= kWarpSize);
     const int lane = lane_index();
     full(lane).init(1);
-    empty(lane).init(4 * S::kTeam * (paired() ? 2 : 1));
-    if (lane < 2) turn(lane).init(4);
+    empty(lane).init(4 * S::kTeam * (paired ? 2 : 1));
+    if (S::kTurns && lane < 2) turn(lane).init(4);
+    if (S::kSplitsInCluster && lane < S::kConsumerWarps) partials(lane).init(1);
     publish_barriers();
   }
 
-  TCMM_DEVICE int stage() const { return stage_; }
-  TCMM_DEVICE uint32_t tiles() const { return stages_begin() + stage_ * params_.stage_bytes; }
-  TCMM_DEVICE int staging_offset() const {
-    return kBarrierBytes + params_.stages * params_.stage_bytes;
+  /// A barrier's parity tells only one lap from the next, so consumers that alternate tiles may
+  /// not look at the ring until the other has seen all of its stages.
+  TCMM_DEVICE void wait_for_turn(uint32_t round) const { turn(round % 2).wait((round + 1) / 2 % 2 ^ 1); }
+
+  TCMM_DEVICE void pass_turn(uint32_t round) const {
+    if (lane_index() == 0) turn((round + 1) % 2).arrive();
+  }
+};
+
+/// The stages that producers fill and consumers drain, as one thread sees them. With small tiles
+/// the loops around it are bound by their own instructions, so it keeps running offsets.
+class Ring {
+ public:
+  /// Names a stage, to release it later.
+  using Ticket = uint32_t;
+
+  TCMM_DEVICE Ring(uint32_t shared, const Params& params)
+      : shared_(shared),
+        stage_bytes_(params.stage_bytes),
+        end_(params.stages * Mbarrier::kBytes),
+        tiles_(shared + kBarrierBytes),
+        // In a pair the other block's producers write here too, so lane r tells the block of rank r.
+        releases_(lane_index() < (params.paired ? 2 : 1)),
+        empties_((params.paired ? in_block(shared, lane_index() % 2) : shared) + Barriers::kFullToEmpty) {}
+
+  TCMM_DEVICE Ticket ticket() const { return ticket_; }
+  TCMM_DEVICE uint32_t tiles() const { return tiles_; }
+  TCMM_DEVICE Mbarrier full() const { return {shared_ + ticket_}; }
+
+  TCMM_DEVICE void wait_until_full() const { full().wait(parity_); }
+  TCMM_DEVICE void wait_until_empty() const {
+    Mbarrier{shared_ + ticket_ + Barriers::kFullToEmpty}.wait(parity_ ^ 1);
   }
 
-  /// Waits until the stage is free, and returns the barrier that its loads complete on.
-  TCMM_DEVICE Mbarrier acquire() const {
-    empty(stage_).wait(parity_ ^ 1);
-    full(stage_).arrive_expecting(params_.loaded_bytes);
-    return full(stage_);
-  }
-
-  /// In a pair, waits for the last signals from the other block, which must find this one alive.
-  TCMM_DEVICE void wait_until_drained() {
-    if (!paired()) return;
-#pragma unroll 1
-    for (int i = 0; i < params_.stages; ++i, advance()) empty(stage_).wait(parity_ ^ 1);
-  }
-
-  TCMM_DEVICE void wait_until_full() const { full(stage_).wait(parity_); }
-
-  /// Called by each consumer warp. In a pair, the other block's producer writes here too.
-  TCMM_DEVICE void release(int stage) const {
-    if (paired()) {
-      if (lane_index() < 2) empty(stage).arrive_in_block(lane_index());
-    } else if (lane_index() == 0) {
-      empty(stage).arrive();
-    }
+  /// Called by each consumer warp.
+  TCMM_DEVICE void release(Ticket stage, bool wanted = true) const {
+    Mbarrier{empties_ + stage}.arrive_in_cluster_if(releases_ && wanted);
   }
 
   TCMM_DEVICE void advance() {
-    if (++stage_ == params_.stages) {
-      stage_ = 0;
+    ticket_ += Mbarrier::kBytes;
+    tiles_ += stage_bytes_;
+    if (ticket_ == end_) {
+      ticket_ = 0;
+      tiles_ = shared_ + kBarrierBytes;
       parity_ ^= 1;
     }
   }
 
   TCMM_DEVICE void skip(int stages) {
-    const auto ahead = static_cast<uint32_t>(stage_ + stages);
-    parity_ ^= ahead / params_.stages % 2;
-    stage_ = static_cast<int>(ahead % params_.stages);
-  }
-
-  /// A barrier's parity tells only one lap from the next, so consumers that alternate tiles may
-  /// not look at the ring until the other has seen all of its stages.
-  TCMM_DEVICE void wait_for_turn(uint32_t round) const {
-    turn(round % 2).wait((round + 1) / 2 % 2 ^ 1);
-  }
-
-  TCMM_DEVICE void pass_turn(uint32_t round) const {
-    if (lane_index() == 0) turn((round + 1) % 2).arrive();
+    const uint32_t ahead = ticket_ + stages * Mbarrier::kBytes;
+    parity_ ^= ahead / end_ % 2;
+    ticket_ = ahead % end_;
+    tiles_ = shared_ + kBarrierBytes + ticket_ / Mbarrier::kBytes * stage_bytes_;
   }
 
  private:
-  TCMM_DEVICE bool paired() const { return params_.product.schedule.sharing() != Sharing::None; }
-  TCMM_DEVICE uint32_t stages_begin() const { return shared_ + kBarrierBytes; }
-  TCMM_DEVICE Mbarrier barrier(int index) const { return {shared_ + index * Mbarrier::kBytes}; }
-  TCMM_DEVICE Mbarrier full(int stage) const { return barrier(stage); }
-  TCMM_DEVICE Mbarrier empty(int stage) const { return barrier(kMaxStages + stage); }
-  TCMM_DEVICE Mbarrier turn(int consumer) const { return barrier(2 * kMaxStages + consumer); }
-
   uint32_t shared_;
-  const Params& params_;
-  int stage_ = 0;
+  uint32_t stage_bytes_;
+  Ticket end_;
+  Ticket ticket_ = 0;
+  uint32_t tiles_;
   uint32_t parity_ = 0;
+  bool releases_;
+  uint32_t empties_;
 };
 
 }  // namespace tcmm::wgmma

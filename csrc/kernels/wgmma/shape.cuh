@@ -33,6 +33,7 @@ struct Shape {
   static constexpr int kPartRows = kConfigs[kRow].part.m;
   static constexpr int kRowBlocks = kPartRows / kWgmmaRows;
   static constexpr int kConsumerWarps = 4 * consumers(kConfigs[kRow]);
+  static constexpr int kProducerWarps = producer_warps(kConfigs[kRow]);
   static constexpr bool kMovesRegisters = moves_registers(kConfigs[kRow]);
   static constexpr int kThreads = threads(kConfigs[kRow]);
 

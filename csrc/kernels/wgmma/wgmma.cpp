@@ -10,95 +10,109 @@
 namespace tcmm::wgmma {
 namespace {
 
-/// Where an operand's tile lies in a stage.
+// What `createpolicy.fractional` gives for a whole range.
+constexpr uint64_t kEvictNormally = 0x1000000000000000;
+constexpr uint64_t kEvictFirst = 0x12f0000000000000;
+
+/// Where an operand's tile lies in a stage, and how it is used.
 struct Slot {
+  InputMap operand;
   int offset;
   int rows;
   bool shared;
+  bool read_once;
 };
 
-/// Fills in `map` and `load`, and returns the bytes that a stage receives.
-int describe_load(const Operand& operand, const Slot& slot, const Pass& pass, CUtensorMap& map,
-                  TileLoad& load) {
+/// Makes the operand's map, and deals its boxes out: in turn if shared, else to both blocks.
+void describe_load(const Operand& operand, const Slot& slot, const Pass& pass, Params& params) {
   const Problem& problem = pass.problem;
   const Config& config = pass.choice.config();
+  const auto& knobs = pass.choice.knobs;
   const bool k_major = operand.access.k_major;
   const int box_rows = k_major ? slot.rows / (slot.shared ? 2 : 1) : major_box_rows(slot.rows);
-  load = {.offset = slot.offset,
-          .boxes = ceil_div(slot.rows, box_rows),
-          .box_rows = box_rows,
-          .plane_rows = operand.rows,
-          .k_major = k_major,
-          .shared = slot.shared};
-  for (int dim = 0; dim < kBatchDims; ++dim) {
-    load.moves[dim] = operand.matrix.batch_stride[dim] == 0 ? 0 : 1;
-  }
   const int64_t rows = int64_t{operand.rows} * planes_of(config, problem.a.dtype);
-  const bool promote = pass.choice.knobs[3] == 0;
-  map = make_tensor_map(operand.matrix, problem.batch,
-                        k_major ? MapShape{problem.k, rows, operand.pitch(), config.tile.k, box_rows, promote}
-                                : MapShape{rows, problem.k, operand.pitch(), box_rows, config.tile.k, promote});
-  return load.boxes * box_rows * kLineBytes;
+  const bool promote = knobs[3] != 1;
+  params.input_maps[slot.operand] =
+      make_tensor_map(operand.matrix, problem.batch,
+                      k_major ? MapShape{problem.k, rows, operand.pitch(), config.tile.k, box_rows, promote}
+                              : MapShape{rows, problem.k, operand.pitch(), box_rows, config.tile.k, promote});
+
+  BoxLoad load{.cache_policy = slot.read_once && knobs[3] == 2 ? kEvictFirst : kEvictNormally,
+               .plane_rows = operand.rows,
+               .prefetched_tiles = slot.read_once ? params.stages * knobs[1] / 2 : 0,
+               .operand = slot.operand,
+               .k_major = k_major,
+               .shared = slot.shared};
+  for (int dim = 0; dim < kBatchDims; ++dim) load.moves[dim] = operand.matrix.batch_stride[dim] == 0 ? 0 : 1;
+  for (; load.row < slot.rows; load.row += box_rows) {
+    load.offset = slot.offset + load.row * kLineBytes;
+    params.loaded_bytes += box_rows * kLineBytes;
+    for (const int rank : {0, 1}) {
+      if (!slot.shared || load.row / box_rows % 2 == rank) params.boxes[rank][params.box_count[rank]++] = load;
+    }
+  }
 }
 
 void describe_loads(const Pass& pass, const Layout& layout, Params& params) {
   const Problem& problem = pass.problem;
+  const Task& task = pass.task;
+  const Config& config = pass.choice.config();
   const Sharing sharing = pass.choice.sharing;
-  const Slot a{0, layout.a_rows, sharing == Sharing::A};
-  const Slot b{layout.a_bytes, pass.choice.config().output_columns(), sharing == Sharing::B};
-  params.loaded_bytes = describe_load(params.product.a, a, pass, params.a_map, params.a) +
-                        describe_load(params.product.b, b, pass, params.b_map, params.b);
+  const Slot a{kOperandA, 0, layout.a_rows, sharing == Sharing::A,
+               task.n <= config.output_columns() && task.a_matrices == task.matrices};
+  const Slot b{kOperandB, layout.a_bytes, config.output_columns(), sharing == Sharing::B,
+               task.m <= config.tile.m && task.b_matrices == task.matrices};
+  describe_load(params.product.b, b, pass, params);
+  describe_load(params.product.a, a, pass, params);
   if (problem.gated) {
-    const Operand up = operand_of(problem.up.transposed(), problem.n, problem.k, problem.batch);
-    const Slot beside_b{b.offset + b.rows * kLineBytes, b.rows, b.shared};
-    params.loaded_bytes += describe_load(up, beside_b, pass, params.up_map, params.up);
+    describe_load(operand_of(problem.up.transposed(), problem.n, problem.k, problem.batch),
+                  {kOperandUp, b.offset + b.rows * kLineBytes, b.rows, b.shared, b.read_once}, pass, params);
   }
 }
 
 void describe_stores(const Pass& pass, Params& params) {
   const Problem& problem = pass.problem;
   const int columns = store_box_columns(pass.choice.config().output_columns());
-  const auto describe = [&](const Matrix& matrix, CUtensorMap& map) {
+  const auto describe = [&](const Matrix& matrix, OutputMap map) {
     if (!matrix.present()) return;
-    map = make_tensor_map(matrix, problem.batch,
-                          {problem.n, problem.m, matrix.row_stride, columns, kStoreBoxRows});
+    params.output_maps[map] =
+        make_tensor_map(matrix, problem.batch, {problem.n, problem.m, matrix.row_stride, columns, kStoreBoxRows});
   };
-  describe(problem.out, params.out_map);
-  describe(problem.epilogue.preactivation, params.preactivation_map);
-  describe(problem.up_product, params.up_product_map);
-  params.scales_or_shifts = problem.epilogue.addend.present() || !problem.epilogue.alpha.is_one();
-  params.keeps_up_product = problem.up_product.present();
+  describe(problem.out, kOut);
+  describe(problem.epilogue.preactivation, kPreactivation);
+  describe(problem.up_product, kUpProduct);
 }
 
 }  // namespace
 
 void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
-  const Choice& choice = pass.choice;
-  const Dtype dtype = pass.task.dtype;
-  const Layout memory = layout(pass.task, choice, queue.gpu);
-
-  Params params{};
-  params.product = steps.product;
-  params.a_copy = steps.a_copy;
-  params.b_copy = steps.b_copy;
-  params.stages = memory.stages;
-  params.stage_bytes = memory.stage_bytes;
-  params.prefetched_tiles = choice.knobs[1] == 0 ? memory.stages : (choice.knobs[1] - 1) * memory.stages;
-  params.limbs = is_integer(dtype) ? size_of(dtype) : 1;
-  params.variant = variant_of(dtype, params.product.a.access.k_major, params.product.b.access.k_major);
-  params.transposed = pass.problem.transposed;
-  params.cluster_size = choice.cluster_size();
-  params.splits_in_cluster = choice.splits_in_cluster;
-  params.stores_by_tma = stores_by_tma(pass.task, choice);
+  const auto& [problem, task, choice] = pass;
+  const Product& product = steps.product;
+  const Layout memory = layout(task, choice, queue.gpu);
+  Params params{.stages = memory.stages,
+                .stage_bytes = memory.stage_bytes,
+                .b_offset = memory.a_bytes,
+                .staging_offset = kBarrierBytes + memory.stages * memory.stage_bytes,
+                .limbs = is_integer(task.dtype) ? size_of(task.dtype) : 1,
+                .variant = variant_of(task.dtype, product.a.access.k_major, product.b.access.k_major),
+                .paired = choice.sharing != Sharing::None,
+                .splits_in_cluster = choice.splits_in_cluster(),
+                .stores_halves = stores_halves(task, choice),
+                .stores_by_tma = stores_halves(task, choice) && task.aligned_output && choice.knobs[2] != 2,
+                .scales_or_shifts = problem.epilogue.addend.present() || !problem.epilogue.alpha.is_one(),
+                .keeps_up_product = problem.up_product.present(),
+                .transposed = problem.transposed,
+                .product = product,
+                .a_copy = steps.a_copy,
+                .b_copy = steps.b_copy};
   describe_loads(pass, memory, params);
   if (params.stores_by_tma) describe_stores(pass, params);
 
-  const Grid grid{.blocks = blocks(params.product.schedule.items(), choice, queue.gpu),
+  const Grid grid{.blocks = blocks(product.schedule.items(), choice, queue.gpu),
                   .threads = threads(choice.config()),
-                  .shared_bytes = memory.shared_bytes,
+                  .shared_bytes = shared_budget(queue.gpu, choice.blocks_per_sm),
                   .cluster_size = choice.cluster_size()};
-  constexpr std::array<decltype(&launch_shard<0>), kShards> kLaunchers{
-      launch_shard<0>, launch_shard<1>, launch_shard<2>};
+  constexpr std::array<decltype(&launch_shard<0>), kShards> kLaunchers{launch_shard<0>, launch_shard<1>, launch_shard<2>};
   kLaunchers[choice.row % kShards](choice.row, params, grid, queue);
 }
 

@@ -11,14 +11,32 @@ namespace tcmm::wmma {
 template <int kRows, int kTileK, int kThreads, bool kUnaligned>
 class TileLoader {
  public:
-  TCMM_DEVICE TileLoader(const Operand& operand, const BatchIndex& batch, int row, int k, int k_end)
-      : operand_(operand), rows_left_(operand.rows - row), k_left_(k_end - k) {
+  TCMM_DEVICE TileLoader(const Operand& operand, const BatchIndex& batch, int row, int k, int k_count)
+      : operand_(operand) {
     const bool k_major = operand.access.k_major;
     const int thread = static_cast<int>(threadIdx.x);
-    line_ = k_major ? thread / (kTileK / kChunk) : thread / (kRows / kChunk);
-    place_ = kChunk * (k_major ? thread % (kTileK / kChunk) : thread % (kRows / kChunk));
+    const int line = k_major ? thread / (kTileK / kChunk) : thread / (kRows / kChunk);
+    const int place = kChunk * (k_major ? thread % (kTileK / kChunk) : thread % (kRows / kChunk));
     source_ = elements<uint16_t>(operand.matrix) + operand.matrix.offset(batch, row, k) +
-              line_ * operand.pitch() + place_;
+              line * operand.pitch() + place;
+    target_ = line * ((k_major ? kTileK : kRows) + kPadding) + place;
+    rows_left_ = operand.rows - row - (k_major ? line : place);
+    k_left_ = k_count - (k_major ? place : line);
+  }
+
+  /// Loads one of the `shares` of an aligned tile that lies wholly inside the matrix.
+  template <bool kKMajor>
+  TCMM_DEVICE void fetch_whole(uint16_t* tile, int share, int shares, bool wanted) {
+    constexpr int kLineStep = kThreads * kChunk / (kKMajor ? kTileK : kRows);
+    const int64_t pitch = kKMajor ? operand_.matrix.row_stride : operand_.matrix.col_stride;
+#pragma unroll
+    for (int i = 0; i < kChunks; ++i) {
+      if (i * shares / kChunks != share) continue;
+      uint16_t* target = tile + target_ + i * kLineStep * ((kKMajor ? kTileK : kRows) + kPadding);
+      if (wanted) copy_chunk_async(target, reinterpret_cast<const char*>(source_), kChunkBytes);
+      // The lines of one tile run on into those of the next, unless K is along the lines.
+      step_by(source_, kKMajor && i + 1 == kChunks ? kTileK - i * kLineStep * pitch : kLineStep * pitch);
+    }
   }
 
   /// Starts to load the next tile.
@@ -38,7 +56,7 @@ class TileLoader {
   TCMM_DEVICE void deposit(uint16_t* tile) {
     if (kUnaligned && !operand_.access.aligned) {
       for_each_chunk(tile, [&](int i, const char* source, int bytes, void* target) {
-        *static_cast<uint4*>(target) = chunks_[i].value(source, bytes);
+        *static_cast<uint4*>(target) = chunks_[i].value(source, bytes, operand_.end);
       });
     }
     source_ += kTileK * operand_.matrix.col_stride;
@@ -56,10 +74,10 @@ class TileLoader {
     const bool k_major = operand_.access.k_major;
     const int line_step = k_major ? kThreads * kChunk / kTileK : kThreads * kChunk / kRows;
     const int pitch = (k_major ? kTileK : kRows) + kPadding;
-    const int lines_left = (k_major ? rows_left_ : k_left_) - line_;
-    const int bytes = 2 * min(max((k_major ? k_left_ : rows_left_) - place_, 0), kChunk);
+    const int lines_left = k_major ? rows_left_ : k_left_;
+    const int bytes = 2 * min(max(k_major ? k_left_ : rows_left_, 0), kChunk);
     const uint16_t* source = source_;
-    uint16_t* target = tile + line_ * pitch + place_;
+    uint16_t* target = tile + target_;
 #pragma unroll
     for (int i = 0; i < kChunks; ++i) {
       visit(i, reinterpret_cast<const char*>(source), i * line_step < lines_left ? bytes : 0, target);
@@ -70,10 +88,9 @@ class TileLoader {
 
   const Operand& operand_;
   const uint16_t* source_;
-  int rows_left_;
+  int target_;     ///< Of this thread's first chunk, in a tile
+  int rows_left_;  ///< Counted from that chunk
   int k_left_;
-  int line_;
-  int place_;  ///< In the line
   UnalignedChunk chunks_[kChunks];
 };
 

@@ -1,19 +1,17 @@
 #pragma once
 
 #include "device/epilogue.cuh"
-#include "device/hopper/tma.cuh"
-#include "kernels/wgmma/shape.cuh"
+#include "kernels/wgmma/box_writer.cuh"
 
 namespace tcmm::wgmma {
 
-/// The fast way out for an aligned half-precision output. The epilogue runs on the accumulators as
-/// they lie, in the order and with the roundings of `finish_column`. Each warp then stores its own
-/// 16 rows through its own buffers, so no warp waits for another.
+/// The fast way out for a half-precision output. The epilogue runs on the accumulators as they
+/// lie, in the order and with the roundings of `finish_column`.
 template <class S>
-class TmaStore {
+class HalfStore {
  public:
-  TCMM_DEVICE TmaStore(const Params& params, uint32_t staging)
-      : params_(params), output_(params.product.output), staging_(staging) {}
+  TCMM_DEVICE HalfStore(const Params& params, char* staging)
+      : params_(params), output_(params.product.output), writer_(staging) {}
 
   /// Work for while the tensor cores are busy with the tile at `at`.
   TCMM_DEVICE void prepare(const Position& at) {
@@ -39,9 +37,9 @@ class TmaStore {
     const Box origin{at.col, at.row, at.batch};
     if (params_.scales_or_shifts) scale_and_shift(sums);
     if constexpr (S::kActivating) {
-      if (output_.epilogue.preactivation.present()) store(params_.preactivation_map, origin, sums);
+      if (output_.epilogue.preactivation.present()) store(kPreactivation, origin, sums);
       if (S::kGated && params_.keeps_up_product) {
-        store<S::kGated ? kSums : 0>(params_.up_product_map, origin, sums);
+        store<S::kGated ? kSums : 0>(kUpProduct, origin, sums);
       }
 #pragma unroll
       for (auto& block : sums) {
@@ -52,30 +50,28 @@ class TmaStore {
         }
       }
     }
-    store(params_.out_map, origin, sums);
+    store(kOut, origin, sums);
   }
 
   /// Must be called before the block exits.
   TCMM_DEVICE void drain() {
     store_held();
-    if (lane_index() == 0) wait_for_store_sources<0>();
+    writer_.drain();
   }
 
  private:
   static constexpr int kSums = S::kOutputColumns / 2;
   static constexpr int kBiasRegisters = ceil_div(S::kOutputColumns, kWarpSize);
   static constexpr int kBoxColumns = store_box_columns(S::kOutputColumns);
-  static constexpr int kBoxLineBytes = 2 * kBoxColumns;
-  static constexpr int kBoxBytes = kStoreBoxRows * kBoxLineBytes;
-  static constexpr int kPairsPerBox = kBoxColumns / 4;
+  using Writer = BoxWriter<kBoxColumns>;
+  static constexpr int kPairsPerBox = Writer::kPairs;
   static constexpr int kBoxesAcross = S::kOutputColumns / kBoxColumns;
   static constexpr int kBoxes = S::kRowBlocks * kBoxesAcross;
-  static constexpr int kBuffers = kStagingBytesPerWarp / kBoxBytes;
 
   /// Boxes that would have to wait for a buffer stay in registers until the next tile is under
   /// way. Consumers that take turns can afford to wait.
   static constexpr int kHeldBoxes =
-      S::kTurns || S::kActivating ? 0 : std::max(kBoxes - kBuffers, 0);
+      S::kTurns || S::kActivating ? 0 : std::max(kBoxes - Writer::kBuffers, 0);
 
   TCMM_DEVICE void scale_and_shift(typename S::Sums& sums) const {
     const Epilogue& epilogue = output_.epilogue;
@@ -105,14 +101,14 @@ class TmaStore {
   }
 
   template <int kFirstSum = 0>
-  TCMM_DEVICE void store(const CUtensorMap& map, const Box& origin, const typename S::Sums& sums) {
+  TCMM_DEVICE void store(OutputMap target, const Box& origin, const typename S::Sums& sums) {
 #pragma unroll
     for (int box = 0; box < kBoxes; ++box) {
       const float* values = &sums[box / kBoxesAcross][kFirstSum + box % kBoxesAcross * kBoxColumns / 2];
       if (box < kBoxes - kHeldBoxes) {
         uint32_t pairs[kPairsPerBox];
         round_to_pairs(values, pairs);
-        emit(map, origin, box, pairs);
+        emit(target, origin, box, pairs);
       } else {
         round_to_pairs(values, held_[box - (kBoxes - kHeldBoxes)]);
       }
@@ -126,7 +122,7 @@ class TmaStore {
     holding_ = false;
 #pragma unroll
     for (int i = 0; i < kHeldBoxes; ++i) {
-      emit(params_.out_map, held_origin_, kBoxes - kHeldBoxes + i, held_[i]);
+      emit(kOut, held_origin_, kBoxes - kHeldBoxes + i, held_[i]);
     }
   }
 
@@ -140,31 +136,20 @@ class TmaStore {
     }
   }
 
-  TCMM_DEVICE void emit(const CUtensorMap& map, Box box, int index,
-                        const uint32_t (&pairs)[kPairsPerBox]) {
-    const int lane = lane_index();
-    const uint32_t buffer = staging_ + next_buffer_ * kBoxBytes;
-    next_buffer_ = (next_buffer_ + 1) % kBuffers;
-    if (lane == 0) wait_for_store_sources<kBuffers - 1>();
-    __syncwarp();
-    const uint32_t line = lane % kStoreBoxRows * kBoxLineBytes;
-    const uint32_t swizzle = line / 128 % (kBoxLineBytes / kChunkBytes);
-#pragma unroll
-    for (int i = 0; i < kPairsPerBox / 4; ++i) {
-      const uint32_t chunk = 2 * i + lane / kStoreBoxRows;
-      store_matrices(buffer + line + (chunk ^ swizzle) * kChunkBytes, &pairs[4 * i]);
-    }
-    fence_for_tma();
-    __syncwarp();
+  TCMM_DEVICE void emit(OutputMap target, Box box, int index, const uint32_t (&pairs)[kPairsPerBox]) {
     box.inner += index % kBoxesAcross * kBoxColumns;
     box.outer += index / kBoxesAcross * kWgmmaRows;
-    if (lane == 0) store_box(map, box, buffer);
+    // The planner sends an unaligned output this way only if it is the only one.
+    if (target != kOut || params_.stores_by_tma) {
+      writer_.write_by_tma(params_.output_maps[target], box, pairs);
+    } else {
+      writer_.write_unaligned(output_.matrix, output_, box, pairs);
+    }
   }
 
   const Params& params_;
   const Output& output_;
-  uint32_t staging_;
-  uint32_t next_buffer_ = 0;
+  Writer writer_;
   float bias_[kBiasRegisters] = {};  ///< Lane l holds columns l, l + 32, ...
   uint32_t held_[std::max(kHeldBoxes, 1)][kPairsPerBox] = {};
   Box held_origin_{};

@@ -1,0 +1,107 @@
+#pragma once
+
+#include "core/divisor.h"
+#include "device/dependent_launch.cuh"
+#include "device/epilogue.cuh"
+#include "plan/geometry.h"
+
+// For products so small that only latency counts. Threads read operands of any stride straight
+// from global memory; each takes a few rows of one column, and a slice of K.
+namespace tcmm::tiny {
+
+struct DirectParams {
+  Product product;
+  Divisor fast;  ///< Columns or groups of rows, whichever neighbouring threads take
+  Divisor slow;
+  bool rows_fastest;
+  bool slices_fastest;
+  int slice_bits;
+};
+
+template <class Sum, int kRows>
+TCMM_DEVICE void add_slice(const Product& product, const Position& at, int slice, int slices, Sum (&sums)[kRows]) {
+  constexpr int kAtOnce = loads_at_once(kRows);
+  const Matrix& a = product.a.matrix;
+  const Matrix& b = product.b.matrix;
+  const int rows = product.output.m - at.row;
+  const int64_t a_offset = a.offset(at.batch, at.row, slice);
+  const int64_t b_offset = b.offset(at.batch, at.col, slice);
+  visit_element_type<Sum>(a.dtype, [&]<class T>(T) {
+    const T* left[kRows];
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) left[row] = elements<T>(a) + a_offset + (row < rows ? row * a.row_stride : 0);
+    const T* right = elements<T>(b) + b_offset;
+    wait_for_previous_kernel();
+    let_next_kernel_start();
+#pragma unroll 1
+    for (int k_left = product.k - slice; k_left > 0; k_left -= kAtOnce * slices) {
+      T x[kAtOnce][kRows] = {};
+      T y[kAtOnce] = {};
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i, step_by(right, slices * b.col_stride)) {
+        const bool inside = i * slices < k_left;
+        if (inside) y[i] = *right;
+#pragma unroll
+        for (int row = 0; row < kRows; ++row) {
+          if (inside) x[i][row] = *left[row];
+          step_by(left[row], slices * a.col_stride);
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < kAtOnce * kRows; ++i) {
+        sums[i % kRows] = multiply_add(static_cast<Sum>(x[i / kRows][i % kRows]), static_cast<Sum>(y[i / kRows]), sums[i % kRows]);
+      }
+    }
+  });
+}
+
+/// Adds the sums of the threads that are `stride` apart, first within warps and then across them,
+/// into the thread of slice 0.
+template <class Sum, int kRows>
+TCMM_DEVICE void join_slices(Sum (&sums)[kRows], int slice, int slices, int stride) {
+  __shared__ Sum partials[kRows][kDirectThreads];
+  const int span = slices * stride;
+#pragma unroll 1
+  for (; stride < min(span, kWarpSize); stride *= 2) {
+#pragma unroll
+    for (Sum& sum : sums) sum += __shfl_xor_sync(kAllLanes, sum, stride);
+  }
+  if (stride == span) return;
+#pragma unroll
+  for (int row = 0; row < kRows; ++row) partials[row][threadIdx.x] = sums[row];
+  __syncthreads();
+  if (slice != 0) return;
+#pragma unroll
+  for (int i = 1; i < kDirectThreads / kWarpSize; ++i) {
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
+      if (i * stride < span) sums[row] += partials[row][threadIdx.x + i * stride];
+    }
+  }
+}
+
+template <int kRow>
+__global__ __launch_bounds__(kDirectThreads, kConfigs[kRow].blocks_per_sm) void direct(
+    const __grid_constant__ DirectParams params) {
+  constexpr int kRows = kConfigs[kRow].part.m;
+  const Product& product = params.product;
+  const int slices = 1 << params.slice_bits;
+  const int columns = kDirectThreads >> params.slice_bits;
+  const int thread = static_cast<int>(threadIdx.x);
+  const int slice = params.slices_fastest ? thread & (slices - 1) : thread * slices / kDirectThreads;
+  uint32_t index = blockIdx.x * columns + (params.slices_fastest ? thread >> params.slice_bits : thread & (columns - 1));
+  const auto fast = static_cast<int>(params.fast.pop_digit(index));
+  const auto slow = static_cast<int>(params.slow.pop_digit(index));
+  // Spare threads of the last block go through the motions, on the first matrix.
+  const bool inside = index < product.batch.count();
+  const Position at{product.batch.index(inside ? index : 0), (params.rows_fastest ? fast : slow) * kRows,
+                    params.rows_fastest ? slow : fast};
+
+  SumOf<kConfigs[kRow].arithmetic> sums[kRows] = {};
+  if (product.knob == 0) warm_constant_cache(product.output);
+  add_slice(product, at, slice, slices, sums);
+  join_slices(sums, slice, slices, params.slices_fastest ? 1 : columns);
+  if (inside && slice == 0) finish_column(product.output, at, sums);
+}
+
+}  // namespace tcmm::tiny
