@@ -6,7 +6,7 @@ set(TCMM_TORCH_ROOT "" CACHE PATH "The folder that holds torch's include/ and li
 set(TCMM_TORCH_VERSION "" CACHE STRING "torch.__version__")
 set(TCMM_TORCH_CUDA "" CACHE STRING "torch.version.cuda")
 set(TCMM_ARCHITECTURES "" CACHE STRING "A list of architectures such as 8.0;9.0+PTX")
-option(TCMM_STRICT_PTXAS "Fail on spills, serialised wgmma and an ignored setmaxnreg" ON)
+option(TCMM_STRICT_PTXAS "For 9.0, fail on spills, serialised wgmma and an ignored setmaxnreg" ON)
 if(NOT TCMM_TORCH_ROOT)
   message(FATAL_ERROR "Configure through `make build` or pip, which find torch.")
 endif()

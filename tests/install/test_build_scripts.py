@@ -64,10 +64,12 @@ def test_a_torch_in_pips_isolated_environment_is_not_built_against(monkeypatch, 
     ],
 )
 @pytest.mark.parametrize("strict", ["ON", "OFF"])
-def test_ptxas_notes_fail_a_strict_build(output, fails, strict):
-    command = ["sh", ROOT / "cmake/check_ptxas.sh", strict, "echo", output]
+@pytest.mark.parametrize("targets", ["90", "90a", "120", "80 90"])
+def test_ptxas_notes_fail_a_strict_build_for_hopper(output, fails, strict, targets):
+    flags = [f"--generate-code=arch=compute_{name},code=[sm_{name}]" for name in targets.split()]
+    command = ["sh", ROOT / "cmake/check_ptxas.sh", strict, "echo", output, *flags]
     result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == (fails and strict == "ON")
+    assert result.returncode == (fails and strict == "ON" and targets in ("90", "90a"))
     assert output in result.stderr
 
 
