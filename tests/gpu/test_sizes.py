@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.gpu, pytest.mark.slow]
 PERIOD = 251
 REPEATS = 262
 SIDE = 65536
-NEEDED_BYTES = 24 << 30
+FAMILIES = ("tiled", "wmma", "wgmma", "cublas")
 
 
 def expect_repeats(got, block, *context):
@@ -67,21 +67,12 @@ def check_huge_row_stride(path):
     assert memory.min() == POISON, f"{path} wrote outside its output"
 
 
-def test_offsets_past_32_bits():
-    """One test, so that parallel workers never hold two of these at once."""
-    if torch.cuda.get_device_properties(DEVICE).total_memory < NEEDED_BYTES:
-        pytest.skip(f"needs {NEEDED_BYTES >> 30} GB of GPU memory")
+def check_all(needed_gigabytes, *checks):
+    """Runs each check on the given families and dtypes, and reports all that fail."""
+    if torch.cuda.get_device_properties(DEVICE).total_memory < needed_gigabytes << 30:
+        pytest.skip(f"needs {needed_gigabytes} GB of GPU memory")
     failures = []
-    for check, families, dtypes in (
-        (check_huge_output, ("tiled", "wmma", "wgmma", "cublas"), (torch.float16, torch.int8)),
-        (check_huge_input, ("tiled", "wmma", "wgmma", "cublas"), (torch.float16, torch.int8)),
-        (check_huge_batch, ("default", "tiny"), (torch.float16,)),
-        (
-            check_huge_row_stride,
-            ("tiled", "wmma", "wgmma", "cublas", "tiny"),
-            (torch.float16, torch.float32, torch.int32),
-        ),
-    ):
+    for check, families, dtypes in checks:
         for path in (path for family in families for path in served(family, dtypes)):
             try:
                 check(path)
@@ -89,3 +80,18 @@ def test_offsets_past_32_bits():
                 failures.append(f"{check.__name__} {path}: {str(error).splitlines()[0]}")
             torch.cuda.empty_cache()
     assert not failures, "\n".join(failures)
+
+
+def test_offsets_past_32_bits():
+    """One test, so that parallel workers never hold two of these at once."""
+    check_all(
+        24,
+        (check_huge_output, FAMILIES, (torch.float16, torch.int8)),
+        (check_huge_input, FAMILIES, (torch.float16, torch.int8)),
+        (check_huge_batch, ("default", "tiny"), (torch.float16,)),
+    )
+
+
+def test_row_strides_past_32_bits():
+    dtypes = (torch.float16, torch.float32, torch.int32)
+    check_all(12, (check_huge_row_stride, (*FAMILIES, "tiny"), dtypes))
