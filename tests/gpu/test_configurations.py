@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.support import paths
-from tests.support.case import only_gates
+from tests.support.case import only_copies_slabs, only_gates
 from tests.support.checking import check
 from tests.support.tensors import small_integers
 from tests.support.variants import UNSPLIT, epilogues, layouts
@@ -79,7 +79,9 @@ def test_the_forced_row_is_the_one_planned(config, served):
             square = small_integers(size, size, dtype=path.dtype)
             plan = path.explain(square, square)
             assert plan.kernel == config.family, (path, size)
-            assert plan.config == config.name or only_gates(config.name), (path, size)
+            # A row made for one kind of task stands for its family on any other.
+            is_unsuited = only_gates(config.name) or (only_copies_slabs(config.name) and size > 1)
+            assert (plan.config == config.name) != is_unsuited, (path, size, plan.config)
 
 
 def test_only_hopper_code_and_bfloat16_fragments_may_be_missing():

@@ -2,8 +2,9 @@
 
 import math
 import random
+from itertools import islice
 
-from tests.support import paths
+from tests.support import paths, schedules
 from tests.support.case import WIDER
 from tests.support.reference import ACTIVATIONS
 from tests.support.variants import UNSPLIT, coefficients, layouts
@@ -105,7 +106,7 @@ def _epilogue(draw, op, dtype):
 
 
 def tour():
-    """A few small products on every row of the table, for compute-sanitizer."""
+    """A few products on every row of the table and each of its schedules, for compute-sanitizer."""
     for name, config in paths.CONFIGS.items():
         m, n, k = paths.tile_of(config)
         for path in paths.served(name):
@@ -117,3 +118,8 @@ def tour():
             yield path.case(m, n, 64 * k, op="linear", b="T", addend="row", residual=True)
             if path.dtype.is_floating_point:
                 yield path.case(m + 1, n, 2 * k, op="gated_linear", b="T", activation="silu")
+            if config.family == "tiny":
+                yield from islice(schedules.tiny_batches(path, config), 0, None, 7)
+        if config.family == "wgmma" and paths.served(name):
+            for reach in (schedules.pairs_across, schedules.pairs_down, schedules.cluster_splits):
+                yield from islice(reach(paths.served(name)[0], config), 1)

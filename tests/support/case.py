@@ -10,7 +10,13 @@ import torch
 import torch_tcmm
 from tests.support import DEVICE, reference
 from tests.support.reference import ACTIVATIONS, is_integer, widen
-from tests.support.tensors import POISON, bytes_written_around, fenced_allocations, laid_out
+from tests.support.tensors import (
+    POISON,
+    bytes_written_around,
+    fenced_allocations,
+    laid_out,
+    meta_tensor,
+)
 
 LAYOUTS = [{"a": a, "b": b} for a in "NT" for b in "NT"]
 WIDER = {
@@ -73,6 +79,11 @@ class Case:
 def only_gates(kernel):
     """Whether `kernel` names a row for gated_linear, which hands other products to its family."""
     return "_gated_" in (kernel or "")
+
+
+def only_copies_slabs(kernel):
+    """Whether `kernel` names a row for small, compact matrices, which hands on any others."""
+    return (kernel or "").startswith("tiny_") and "_direct_" not in kernel
 
 
 def as_gated(case):
@@ -199,6 +210,13 @@ def plan_of(case, operands):
     """The plan of the plain product, since `explain` takes no epilogue."""
     plan = torch_tcmm.explain(operands.a, operands.b, out_dtype=case.out_dtype, **case.options)
     return dataclasses.replace(plan, config=case.kernel) if only_gates(case.kernel) else plan
+
+
+def plan_ahead(case, gpu=None):
+    """The plan of the plain product, from the shapes and strides alone."""
+    a = meta_tensor((*case.a_batch, case.m, case.k), case.dtype, case.a)
+    b = meta_tensor((*case.b_batch, case.k, case.n), case.dtype, case.b)
+    return torch_tcmm.explain(a, b, gpu=gpu, out_dtype=case.out_dtype, **case.options)
 
 
 def run(case):

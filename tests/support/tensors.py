@@ -76,6 +76,12 @@ def laid_out(shape, dtype, layout, fill=None):
     return view.expand(shape) if stored != list(shape) else view
 
 
+def meta_tensor(shape, dtype, layout):
+    """A tensor without memory, whose strides are those that `laid_out` gives."""
+    strides, _ = _strides(shape, dtype.itemsize, set(layout.split("+")))
+    return torch.empty_strided(shape, strides, dtype=dtype, device="meta")
+
+
 def copy_as(tensor, layout):
     return laid_out(tensor.shape, tensor.dtype, layout, lambda view: view.copy_(tensor))
 
