@@ -63,7 +63,6 @@ std::istream& operator>>(std::istream& in, Timing& timing) {
   int sharing = 0;
   in >> timing.product >> name >> choice.splits >> choice.splits_on_chip >> sharing >>
       choice.blocks_per_sm >> choice.copy_a >> choice.copy_b;
-  for (int& knob : choice.knobs) in >> knob;  // TUNING
   in >> timing.microseconds;
   const auto* found = std::ranges::find(kConfigs, name, &Config::name);
   choice.row = found == kConfigs.end() ? -1 : static_cast<int>(found - kConfigs.begin());
@@ -76,7 +75,6 @@ std::ostream& operator<<(std::ostream& out, const Timing& timing) {
   out << timing.product << ' ' << choice.config().name << ' ' << choice.splits << ' '
       << choice.splits_on_chip << ' ' << static_cast<int>(choice.sharing) << ' '
       << choice.blocks_per_sm << ' ' << choice.copy_a << ' ' << choice.copy_b << ' ';
-  for (const int knob : choice.knobs) out << knob << ' ';  // TUNING
   return out << timing.microseconds;
 }
 

@@ -12,17 +12,19 @@ LARGEST = 16384
 # dtype, form, how many, and the range of M, N and K
 KINDS = [
     ("bfloat16", "plain", 260, 1, LARGEST),
-    ("bfloat16", "plain", 70, 256, 8192),
+    ("bfloat16", "plain", 40, 256, 8192),
     ("bfloat16", "gelu", 16, 32, 8192),
     ("bfloat16", "gated", 10, 256, 8192),
-    ("float32", "plain", 50, 4, 4096),
-    ("float32", "bf16x6", 10, 128, 4096),
+    ("float32", "plain", 30, 4, 4096),
+    ("float32", "plain", 30, 256, 4096),
+    ("float32", "bf16x6", 8, 128, 4096),
     ("float32", "fp16x3", 10, 128, 4096),
     ("int8", "wide", 8, 16, 4096),
     ("int32", "plain", 8, 16, 2048),
     ("int64", "plain", 8, 16, 2048),
 ]
-FEW_ROWS = 40
+FEW_ROWS = 70
+LAYERS = 70
 BATCHES = 40
 BATCH_ELEMENTS = 2e7
 
@@ -39,8 +41,12 @@ def draw(seed: int) -> Iterator[tuple[object, ...]]:
             multiple = 64 if index % 2 or form == "gated" else 1
             yield dtype, rng.choice(LAYOUTS), 1, *sizes(*[(low, high)] * 3, multiple=multiple), form
     for _ in range(FEW_ROWS):
-        weight = sizes((512, LARGEST), (512, LARGEST), multiple=256)
-        yield "bfloat16", rng.choice(["NN", "NT"]), 1, *sizes((1, 192)), *weight, "plain"
+        weight = sizes((768, LARGEST), (768, LARGEST), multiple=256)
+        rows = rng.choice([*sizes((1, 128)), 2 ** rng.randrange(4, 8)])
+        yield "bfloat16", rng.choice(["NN", "NT"]), 1, rows, *weight, "plain"
+    for index in range(LAYERS):
+        ranges = [(256, 4096)] * 3 if index % 2 else [(2048, 8192), (768, 8192), (512, 4096)]
+        yield "bfloat16", rng.choice(LAYOUTS), 1, *sizes(*ranges, multiple=256), "plain"
     for index in range(BATCHES):
         dtype = "float32" if index >= BATCHES * 2 // 3 else "float16"
         high = 512 if index % 3 else 32

@@ -16,13 +16,16 @@ namespace tcmm::calibrate {
 namespace {
 
 constexpr int kCosts = int{kSharedCostCount} + kConfigCount * int{kRowCostCount};
-constexpr int kIterations = 40;
+constexpr int kIterations = 25;
 
 /// How strongly a cost that the timings say little about stays where it was.
 constexpr double kInertia = 0.02;
 
 /// An error common to a case's candidates does not change their order, so it mostly is forgiven.
 constexpr double kForgiven = 0.7;
+
+/// What finally counts is the time of the candidate that gets chosen.
+constexpr double kRegretWeight = 4;
 
 using Vector = std::vector<double>;
 
@@ -49,7 +52,6 @@ std::vector<Group> read_groups(std::istream& timings) {
   std::vector<Group> groups;
   for (Timing timing; timings >> timing;) {
     if (timing.choice.row < 0 || timing.choice.config().family == Family::Cublas) continue;
-    if (timing.choice.knobs != std::array<int, 4>{}) continue;  // TUNING
     if (groups.empty() || groups.back().product != timing.product) {
       void* anywhere = advance(nullptr, 512);
       groups.push_back({timing.product, task_of(timing.product.problem(anywhere, anywhere))});
@@ -63,6 +65,20 @@ std::vector<Group> read_groups(std::istream& timings) {
   return groups;
 }
 
+/// The logarithm of what the choice loses, smoothed by choosing at random among close estimates.
+double expected_regret(const Group& group, const Vector& log_errors) {
+  constexpr double kClose = 0.02;
+  double loss = 0;
+  double total = 0;
+  for (size_t i = 0; i < log_errors.size(); ++i) {
+    const double behind = std::log(group.samples[i].microseconds / group.best);
+    const double chance = std::exp(-(behind + log_errors[i]) / kClose);
+    loss += chance * behind;
+    total += chance;
+  }
+  return loss / total + 1e-4;
+}
+
 Vector residuals(const Group& group, const CostModel& model, const Gpu& gpu) {
   Vector errors;
   double mean = 0;
@@ -72,11 +88,13 @@ Vector residuals(const Group& group, const CostModel& model, const Gpu& gpu) {
     mean += sample.weight * errors.back();
     weights += sample.weight;
   }
+  const double regret = expected_regret(group, errors);
   for (size_t i = 0; i < errors.size(); ++i) {
     const double error = errors[i] - kForgiven * mean / weights;
     // Thinking a slow candidate fast is the costly mistake, however slow it is.
     errors[i] = error * (error < 0 ? std::sqrt(group.samples[i].weight) : group.samples[i].weight);
   }
+  errors.push_back(kRegretWeight * (regret + 0.1 * std::sqrt(regret)));
   return errors;
 }
 
@@ -132,6 +150,7 @@ CostModel stepped(CostModel model, std::vector<Vector> system, double damping) {
 
 /// Lists the cases in which the model's choice is clearly not the fastest that was timed.
 void report_regret(const std::vector<Group>& groups, const CostModel& model, const Gpu& gpu) {
+  constexpr double kWorthListing = 1.02;
   double log_sum = 0;
   for (const Group& group : groups) {
     const Sample chosen = std::ranges::min(group.samples, {}, [&](const Sample& sample) {
@@ -139,7 +158,7 @@ void report_regret(const std::vector<Group>& groups, const CostModel& model, con
     });
     const double regret = chosen.microseconds / group.best;
     log_sum += std::log(regret);
-    if (regret > 1.0 - 1e-9) std::cerr << Timing{group.product, chosen.choice, chosen.microseconds} << " is " << regret << " of the best\n";
+    if (regret > kWorthListing) std::cerr << Timing{group.product, chosen.choice, chosen.microseconds} << " is " << regret << " of the best\n";
   }
   std::cerr << "geometric mean of chosen over best: " << std::exp(log_sum / static_cast<double>(groups.size())) << '\n';
 }

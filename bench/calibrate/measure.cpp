@@ -5,7 +5,6 @@
 #include <iostream>
 #include <optional>
 #include <set>
-#include <sstream>
 #include <vector>
 
 #include "case.h"
@@ -14,7 +13,6 @@
 #include "kernels/launch.h"
 #include "plan/cost.h"
 #include "plan/layout.h"
-#include "plan/names.h"
 #include "plan/planner.h"
 #include "runtime/probe.h"
 #include "runtime/run.h"
@@ -32,8 +30,8 @@ constexpr int64_t kMaxSets = 48;
 /// A graph this long hides the cost of launching it.
 constexpr double kGraphMicroseconds = 400;
 
-/// Every row gets its best candidate timed, unless the model thinks it this much slower.
-constexpr double kHopeless = 4;
+/// Every row gets its best candidate timed, unless the model expects this many times the best time.
+constexpr double kHopeless = 2;
 
 void check(cudaError_t status) { check_cuda(status, "timing"); }
 
@@ -50,7 +48,7 @@ std::vector<Choice> promising(const Task& task, const Gpu& gpu, int count) {
   std::vector<Choice> kept;
   std::set<int> rows;
   for (const Choice& choice : all) {
-    const bool new_row = rows.insert(choice.row).second && count > 8;
+    const bool new_row = rows.insert(choice.row).second;
     if (estimate(choice) > kHopeless * estimate(all[0])) break;
     if (new_row || std::ssize(kept) < count) kept.push_back(choice);
   }
@@ -163,25 +161,13 @@ class Bench {
 bool measure(std::istream& cases, std::ostream& timings, int count, int rounds) {
   Bench bench;
   bool all_right = true;
-  for (std::string line; std::getline(cases, line);) {
-    std::istringstream words(line);
-    Case product;
-    words >> product;
+  for (Case product; cases >> product;) {
     Task task = bench.task(product);
-    // TUNING
-    std::vector<std::string> extra;
-    for (std::string word; words >> word;) extra.push_back(word);
-    int my_count = count, my_rounds = rounds;
-    std::vector<Choice> choices;
-    for (auto& w : extra) { if (w[0] == 'c' && w[1] == '=') my_count = std::stoi(w.substr(2)); if (w[0] == 'r' && w[1] == '=') my_rounds = std::stoi(w.substr(2)); }
-    for (auto& w : extra) if (w[0] == '@') { task.options.kernel = parse_kernel(w.substr(1)); for (auto& c : promising(task, bench.gpu(), my_count)) choices.push_back(c); }
-    if (choices.empty()) choices = promising(task, bench.gpu(), my_count);
-    const size_t plain = choices.size();
-    for (auto& w : extra) if (w[1] == ':') for (size_t i = 0; i < plain; ++i) { choices.push_back(choices[i]); choices.back().knobs[w[0] - '0'] = std::stoi(w.substr(2)); }
+    std::vector<Choice> choices = promising(task, bench.gpu(), count);
     task.options.kernel = KernelChoice{Family::Cublas};
     const std::vector<Choice> library = candidates(task, bench.gpu());
     choices.insert(choices.begin(), library.begin(), library.end());
-    all_right &= bench.time(product, choices, my_rounds, timings);
+    all_right &= bench.time(product, choices, rounds, timings);
   }
   return all_right;
 }

@@ -19,31 +19,43 @@ TCMM_DEVICE float reciprocal_approx(float x) {
   return result;
 }
 
-TCMM_DEVICE float sigmoid(float x) {
-  return reciprocal_approx(1.0f + exp2_approx(multiply(x, -std::numbers::log2e_v<float>)));
+/// NaN stays NaN.
+TCMM_DEVICE float relu(float x) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, 0f00000000;" : "+f"(x));
+  return x;
+#else
+  return x <= 0 ? 0 : x;
+#endif
 }
 
-TCMM_DEVICE double sigmoid(double x) { return 1 / (1 + exp(-x)); }
+TCMM_DEVICE double relu(double x) { return x <= 0 ? 0 : x; }
 
-/// A minimax fit of the tail's base-2 logarithm. It is within 1e-7 of the normal distribution at
-/// half the cost of erff, and keeps falling, so that large arguments need no clamp.
-TCMM_DEVICE float normal_cdf(float x) {
-  constexpr float kFit[] = {1.10866022e-5f, -4.61587697e-5f, -4.79915936e-4f, 7.50234211e-3f,
-                            -5.27808405e-2f, -0.459125489f,   -1.15111291f,    -1.0f};
-  float log_tail = -6.08260962e-7f;
+/// The sigmoid of x is `logistic(kToExponent * x)`, so that callers can fold in the constant.
+constexpr double kToExponent = -std::numbers::log2e;
+
+TCMM_DEVICE float logistic(float exponent) { return reciprocal_approx(1.0f + exp2_approx(exponent)); }
+
+TCMM_DEVICE double logistic(double exponent) { return 1 / (1 + exp2(exponent)); }
+
+/// Through a minimax fit of the base-2 logarithm of the normal distribution's tail, which is within
+/// 4e-7 at a third of the cost of erff. At the clamp the fit underflows to zero.
+TCMM_DEVICE float gelu(float x) {
+  constexpr float kFit[] = {-6.80035679e-4f, 7.7447244e-3f, -5.28775342e-2f, -0.459142506f, -1.15110171f, -1.0f};
+  const float size = fminf(fabsf(x), 14.0f);
+  float log_tail = 2.55555551e-5f;
 #pragma unroll
-  for (const float coefficient : kFit) log_tail = fmaf(log_tail, fabsf(x), coefficient);
-  const float tail = exp2_approx(log_tail);
-  return x > 0 ? 1 - tail : tail;
+  for (const float coefficient : kFit) log_tail = fmaf(log_tail, size, coefficient);
+  return fmaf(-size, exp2_approx(log_tail), relu(x));
 }
 
-TCMM_DEVICE double normal_cdf(double x) { return 0.5 * erfc(-x / std::numbers::sqrt2); }
+TCMM_DEVICE double gelu(double x) { return multiply(x, 0.5 * erfc(-x / std::numbers::sqrt2)); }
 
 /// (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative x.
 template <class Real>
 TCMM_DEVICE Real tanh_cdf(Real x) {
-  constexpr double kLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return sigmoid(multiply(x, fma(multiply(x, x), Real(kLinear * 0.044715), Real(kLinear))));
+  constexpr double kLinear = kToExponent * 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return logistic(multiply(x, fma(multiply(x, x), Real(kLinear * 0.044715), Real(kLinear))));
 }
 
 /// The choice is made once, outside the unrolled loop. The planner refuses activations for sums
@@ -59,10 +71,10 @@ TCMM_DEVICE void activate(Activation activation, Sum (&values)[kCount], int coun
     };
     switch (activation) {
       case Activation::None: return;
-      case Activation::Relu: return apply([](Sum x) { return x <= 0 ? Sum{0} : x; });
-      case Activation::Gelu: return apply([](Sum x) { return multiply(x, normal_cdf(x)); });
+      case Activation::Relu: return apply([](Sum x) { return relu(x); });
+      case Activation::Gelu: return apply([](Sum x) { return gelu(x); });
       case Activation::GeluTanh: return apply([](Sum x) { return multiply(x, tanh_cdf(x)); });
-      case Activation::Silu: return apply([](Sum x) { return multiply(x, sigmoid(x)); });
+      case Activation::Silu: return apply([](Sum x) { return multiply(x, logistic(multiply(x, Sum(kToExponent)))); });
     }
   }
 }

@@ -91,6 +91,22 @@ TCMM_DEVICE void copy_chunk_async(void* target, const char* source, int bytes) {
 #endif
 }
 
+/// The same from an address that is a multiple of 4, for 16-bit elements.
+TCMM_DEVICE void copy_words_async(void* target, const char* source, int bytes) {
+#pragma unroll
+  for (int offset = 0; offset < kChunkBytes; offset += 4) {
+    const int count = min(max(bytes - offset, 0), 4);
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared_address(target) + offset),
+                 "l"(source + offset), "r"(count)
+                 : "memory");
+#else
+    const auto* halves = reinterpret_cast<const uint16_t*>(source + offset);
+    static_cast<uint32_t*>(target)[offset / 4] = (count > 0 ? halves[0] : 0u) | (count > 2 ? halves[1] : 0u) << 16;
+#endif
+  }
+}
+
 TCMM_DEVICE void commit_async_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.commit_group;" ::: "memory");

@@ -69,7 +69,7 @@ void add_wgmma(const Task& task, const Gpu& gpu, Choice choice, std::vector<Choi
     choice.sharing = Sharing::None;
     choices.push_back(choice);
     add_splits(task, gpu, choice, choices);
-    if (choice.blocks_per_sm > 1 || gpu.sm_count < 2 || tiles < gpu.sm_count / 2) continue;
+    if (choice.blocks_per_sm > 1 || gpu.sm_count < 2 || tiles < gpu.sm_count / 3) continue;
     for (const Sharing sharing : {Sharing::A, Sharing::B}) {
       choice.sharing = sharing;
       const bool has_neighbour = sharing == Sharing::A ? task.n > config.output_columns() : task.m > config.tile.m;

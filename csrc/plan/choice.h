@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "plan/configs.h"
 #include "plan/schedule.h"
 
@@ -16,7 +14,6 @@ struct Choice {
   int blocks_per_sm = 1;
   bool copy_a = false;
   bool copy_b = false;
-  std::array<int, 4> knobs{};  // TUNING
 
   constexpr const Config& config() const { return kConfigs[row]; }
   constexpr bool splits_in_cluster() const { return splits_on_chip && config().family == Family::Wgmma; }

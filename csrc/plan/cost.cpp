@@ -59,7 +59,7 @@ class Estimate {
 
   double reduction() const {
     if (choice_.splits_in_cluster()) {
-      const double elements = product(std::min<int64_t>(task_.m, config_.tile.m), config_.tile.n) / 16384;
+      const double elements = product(std::min<int64_t>(task_.m, config_.tile.m), config_.tile.n) / 16384 * (choice_.splits - 1) / choice_.splits;
       return shared_[kClusterStartUp] + choice_.splits * shared_[kClusterRank] + elements * shared_[kClusterReduce];
     }
     if (choice_.splits == 1) return choice_.sharing == Sharing::None ? 0 : shared_[kPairStartUp];
@@ -102,10 +102,18 @@ class Estimate {
            rounds * trips * row_[kStepAlone];
   }
 
-  /// A cluster must lie within one group of SMs, and large ones leave some of each group idle.
+  /// A cluster must lie within one group of SMs. These shares of an H100 could hold such clusters.
   int64_t usable_sms() const {
-    const bool large = choice_.cluster_size() > 2 && choice_.blocks_per_sm == 1;
-    return large ? std::max(gpu_.sm_count * 10 / 11, 1) : gpu_.sm_count;
+    constexpr std::array kOf132{0, 132, 132, 117, 120, 110, 102, 105, 120};
+    const int size = choice_.cluster_size();
+    return std::max(gpu_.sm_count * kOf132[size > 2 && choice_.blocks_per_sm > 1 ? 4 : size] / 132, 1);
+  }
+
+  /// The rows of zeros that TMA makes for one K tile of an operand's last tile.
+  double rows_outside(int64_t rows, int tile_rows, const Access& access, bool shared) const {
+    const int box = wgmma::rows_of_box(config_, tile_rows, rows, access.k_major, shared);
+    const int64_t inside = rows % tile_rows;
+    return access.k_major ? product(round_up(inside, box) - inside) : 0;
   }
 
   /// What one K tile of an operand draws from L2, in megabytes.
@@ -117,14 +125,16 @@ class Estimate {
     const int64_t line = std::max<int64_t>((access.k_major ? k : present) * element_bytes, 32);
     double bytes = product(line, access.k_major ? present : k);
     if (on_hopper() && !access.k_major) bytes += shared_[kMajorBox] * product(ceil_div(tile_rows, 64), 1024);
-    if (!copied && !access.aligned) bytes *= 1 + shared_[kUnalignedLoad];
-    if (!copied && (access.k_major ? task_.k : rows) * element_bytes % 128 != 0) bytes *= 1 + shared_[kOddPitch];
+    // Lines that straddle cache lines take two requests each.
+    const int64_t length = access.k_major ? task_.k : rows;
+    const int64_t pitch = (copied ? padded_pitch(length, element_bytes) : length) * element_bytes;
+    if (pitch > 128 && pitch % 128 != 0) bytes *= 1 + shared_[pitch % 32 == 0 ? kOddSectorPitch : kOddPitch];
     return bytes / kMegabyte;
   }
 
   double store() const {
     const double activation = task_.store == Store::Activated ? 1 + shared_[kActivation] : 1;
-    if (on_hopper() && wgmma::stores_halves(task_, choice_)) return row_[kFastStore] * activation * (task_.aligned_output ? 1 : 1 + shared_[kUnalignedStore]);
+    if (on_hopper() && wgmma::stores_halves(task_, choice_)) return row_[kFastStore] * (1 + shared_[kFullRows] * std::min(product(task_.m) / config_.tile.m, 1.0)) * activation * (task_.aligned_output ? 1 : 1 + shared_[kUnalignedStore]);
     const double filled = std::min(1.0, static_cast<double>(task_.n) / config_.tile.n);
     return row_[kGeneralStore] * activation * (on_hopper() ? 0.2 + 0.8 * filled : 1);
   }
@@ -143,23 +153,41 @@ class Estimate {
 
     const double a = tile_megabytes(task_.m, config_.tile.m, task_.a, choice_.copy_a);
     const double b = tile_megabytes(task_.n * (task_.gated ? 2 : 1), config_.tile.n, task_.b, choice_.copy_b);
-    const double from_l2 = product(items, steps) * (a / (choice_.sharing == Sharing::A ? 2 : 1) +
-                                                    b / (choice_.sharing == Sharing::B ? 2 : 1));
-    const bool unaligned = (!choice_.copy_a && !task_.a.aligned) || (!choice_.copy_b && !task_.b.aligned);
-    double step_alone = row_[kStepAlone] * (unaligned ? 1 + shared_[kUnalignedLatency] : 1);
+    const bool shares_a = choice_.sharing == Sharing::A;
+    const bool shares_b = choice_.sharing == Sharing::B;
+    const double a_from_l2 = product(items, steps) * a / (shares_a ? 2 : 1);
+    const double b_from_l2 = product(items, steps) * b / (shares_b ? 2 : 1);
+    const double from_l2 = a_from_l2 + b_from_l2;
+    // SMs that read the same lines together share some of the way, the more so the more they are.
+    const double crossing = std::sqrt(a_from_l2 * a_megabytes()) + std::sqrt(b_from_l2 * b_megabytes());
+    // The share of the tile's loads that goes by words, and through registers.
+    const auto share = [&](auto applies) {
+      return static_cast<double>((!choice_.copy_a && applies(task_.a) ? config_.tile.m : 0) +
+                                 (!choice_.copy_b && applies(task_.b) ? config_.tile.n : 0)) /
+             (config_.tile.m + config_.tile.n);
+    };
+    const double by_words = share([](const Access& access) { return !access.aligned && access.word_aligned; });
+    const double by_registers = share([](const Access& access) { return !access.word_aligned; });
+    const double step = row_[kStep] * (1 + by_registers * shared_[kUnalignedLoad] +
+                                       by_words * shared_[config_.family == Family::Tiled ? kElementLoad : kWordLoad]);
+    double step_alone = row_[kStepAlone] * (1 + by_registers * shared_[kUnalignedLatency] + by_words * shared_[kWordLatency]);
     if (on_hopper()) {
-      step_alone = std::max(step_alone, shared_[kLoadLatency] / wgmma::layout(task_, choice_, gpu_).stages);
+      const wgmma::Layout layout = wgmma::layout(task_, choice_, gpu_);
+      const double outside = rows_outside(task_.m, layout.a_rows, task_.a, shares_a) +
+                             rows_outside(task_.n, config_.tile.n, task_.b, shares_b);
+      const double latency = shared_[kLoadLatency] + (shares_a || shares_b ? shared_[kPairLatency] : 0);
+      step_alone = slowest({step_alone, latency / layout.stages, outside * shared_[kOutsideRow] + (a + b) * shared_[kBlockRead]});
     }
 
     const double each_store = store();
     const bool hides_store = config_.has(kTakesTurns);
-    const double chain = hides_store ? rounds * std::max(steps * step_alone, (steps * step_alone + each_store) / 2)
-                                     : rounds * steps * step_alone + (rounds - 1) * each_store;
-    const double busy = busiest * steps * row_[kStep] + (hides_store ? 0 : (per_sm - 1) * each_store * shared_[kBlend]);
+    const double chain = hides_store ? rounds * steps * step_alone + (rounds - 1) * std::max(each_store - steps * step_alone, 0.0) * shared_[kTurnStore]
+                                     : rounds * steps * step_alone + (rounds - 1) * each_store * shared_[kLaterStore];
+    const double busy = busiest * steps * step + (hides_store ? 0 : (per_sm - 1) * each_store * shared_[kBlend]);
     const double energy = mean_per_sm * steps * row_[kStepEnergy] + from_l2 * shared_[kL2Energy];
     // The same spare room lets a kernel set up while the previous one is still running.
-    return (may_crowd ? 0 : shared_[kLateStart]) + each_store + slowest({std::max(chain, busy), energy, busiest * steps * (a + b) * shared_[kSmRead],
-                                 from_l2 * shared_[kL2Read], dram()});
+    return (may_crowd ? 0 : shared_[kLateStart]) + each_store + slowest({chain, busy, energy, busiest * steps * (a + b) * shared_[kSmRead],
+                                 from_l2 * shared_[kL2Read], crossing * shared_[kCrossing], dram() + (choice_.blocks_per_sm > 1 ? 0 : shared_[kDramAlone])});
   }
 
   const Task& task_;

@@ -52,6 +52,18 @@ enum SharedCost : uint8_t {
   kDirectBytes,
   kLateStart,
   kUnalignedStore,
+  kElementLoad,
+  kWordLoad,
+  kWordLatency,
+  kOddSectorPitch,
+  kPairLatency,
+  kOutsideRow,
+  kBlockRead,
+  kCrossing,
+  kDramAlone,
+  kTurnStore,
+  kLaterStore,
+  kFullRows,
   kSharedCostCount,
 };
 

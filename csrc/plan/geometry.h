@@ -30,8 +30,7 @@ constexpr Schedule::Shape schedule_shape(const Task& task, const Choice& choice)
           .matrices = task.matrices,
           .tile = {config.tile.m, config.output_columns(), config.tile.k},
           .splits = choice.splits,
-          .sharing = choice.sharing,
-          .band_rows = choice.knobs[0] != 0 ? choice.knobs[0] : 2048};
+          .sharing = choice.sharing};
 }
 
 namespace wmma {
@@ -88,7 +87,7 @@ constexpr Lanes lanes_of(const Task& task, const Choice& choice) {
 namespace wgmma {
 
 constexpr int kLineBytes = 128;
-constexpr int kMaxStages = 32;
+constexpr int kMaxStages = 16;
 constexpr int kBarrierBytes = 1024;  ///< Also the alignment that the swizzle needs
 constexpr int kStagingBytesPerWarp = 4096;
 
@@ -111,6 +110,15 @@ constexpr bool stores_halves(const Task& task, const Choice& choice) {
 
 /// The most rows that a box of an M- or N-major operand holds.
 constexpr int major_box_rows(int tile_rows) { return std::min(tile_rows, 64); }
+
+/// A K-major tile is one box, or one for each block of a pair. Where the last tile would reach 64
+/// rows or more past the operand, shorter boxes let the producer skip those.
+constexpr int rows_of_box(const Config& config, int tile_rows, int64_t rows, bool k_major, bool shared) {
+  if (!k_major) return major_box_rows(tile_rows);
+  const bool overhangs = round_up(rows, tile_rows) - rows >= 64;
+  if (overhangs && config.arithmetic == Arithmetic::Half && tile_rows % 64 == 0) return 64;
+  return tile_rows / (shared ? 2 : 1);
+}
 
 /// Shared memory holds barriers, then the ring of stages, then each warp's staging buffer.
 struct Layout {
@@ -155,7 +163,6 @@ constexpr int64_t blocks(int64_t items, const Choice& choice, const Gpu& gpu) {
   const int cluster = choice.cluster_size();
   const int64_t clusters = items / cluster;
   const int slots = std::max(gpu.sm_count * choice.blocks_per_sm / cluster, 1);
-  if (choice.knobs[2] == 1) return std::min<int64_t>(clusters, slots) * cluster;
   return ceil_div(clusters, ceil_div(clusters, slots)) * cluster;
 }
 

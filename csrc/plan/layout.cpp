@@ -13,17 +13,19 @@ constexpr int kAlignment = 16;
 /// The tiny kernel must fit at least one matrix of each operand, and of the output, in a block.
 constexpr int64_t kMaxSlabBytes = 40 << 10;
 
-bool is_aligned(const Matrix& matrix, int64_t pitch) {
+bool is_aligned(const Matrix& matrix, int64_t pitch, int bytes) {
   const int64_t strides = pitch | matrix.batch_stride[0] | matrix.batch_stride[1] | matrix.batch_stride[2];
-  return (reinterpret_cast<uintptr_t>(matrix.data) | strides * size_of(matrix.dtype)) % kAlignment == 0;
+  return (reinterpret_cast<uintptr_t>(matrix.data) | strides * size_of(matrix.dtype)) % bytes == 0;
 }
 
 /// How well `matrix` reads as `lines` rows of `length` elements.
 Access access_by_rows(const Matrix& matrix, int64_t lines, int64_t length) {
   const bool contiguous =
       (length == 1 || matrix.col_stride == 1) && (lines == 1 || matrix.row_stride >= length);
+  const int64_t pitch = lines == 1 ? 0 : matrix.row_stride;
   return {.contiguous = contiguous,
-          .aligned = contiguous && is_aligned(matrix, lines == 1 ? 0 : matrix.row_stride)};
+          .aligned = contiguous && is_aligned(matrix, pitch, kAlignment),
+          .word_aligned = contiguous && is_aligned(matrix, pitch, 4)};
 }
 
 /// The M x N matrices.

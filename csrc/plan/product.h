@@ -27,7 +27,6 @@ struct Product {
   Schedule schedule;
   Batch batch;
   int k = 0;
-  int knob = 0;  // TUNING
   Operand a;
   Operand b;
   Output output;

@@ -35,7 +35,6 @@ class Schedule {
     Tile tile;
     int splits = 1;
     Sharing sharing = Sharing::None;
-    int band_rows = 2048;
 
     constexpr int64_t steps_down() const {
       return ceil_div(m, tile.m * (sharing == Sharing::B ? 2 : 1));
@@ -55,7 +54,7 @@ class Schedule {
     const auto down = static_cast<uint32_t>(shape.steps_down());
     const auto k_tiles = static_cast<int>(ceil_div(shape.k, shape.tile.k));
     const uint32_t step_rows = shape.tile.m * (shape.sharing == Sharing::B ? 2 : 1);
-    const uint32_t band = std::clamp<uint32_t>(shape.band_rows / step_rows, 1, down);
+    const uint32_t band = std::clamp<uint32_t>(kBandRows / step_rows, 1, down);
     across_ = static_cast<uint32_t>(shape.steps_across());
     whole_bands_ = down / band;
     splits_ = Divisor(shape.splits);
@@ -92,6 +91,9 @@ class Schedule {
   }
 
  private:
+  /// One round of the largest tiles then covers about a square.
+  static constexpr uint32_t kBandRows = 2048;
+
   uint32_t items_ = 0;
   Tile tile_;
   Sharing sharing_ = Sharing::None;

@@ -105,7 +105,6 @@ Steps lay_out(const Pass& pass, void* workspace) {
   Arena arena(workspace);
   Steps steps{.product = {.batch = problem.batch,
                           .k = static_cast<int>(problem.k),
-                          .knob = choice.knobs[2] >= 3 ? choice.knobs[2] : 0,
                           .a = operand_of(problem.a, problem.m, problem.k, problem.batch),
                           .b = operand_of(problem.b.transposed(), problem.n, problem.k, problem.batch),
                           .output = {.m = static_cast<int>(problem.m),

@@ -46,7 +46,7 @@ CopyKind copy_kind(const Config& config, Dtype dtype, const Access& access);
 /// Elements from one line of a copy to the next. Long lines start on cache lines, which TMA reads
 /// faster; short ones would waste too much.
 constexpr int64_t padded_pitch(int64_t length, int element_bytes) {
-  const int alignment = length * element_bytes >= 1024 ? 128 : 16;
+  const int alignment = length * element_bytes >= 512 ? 128 : 16;
   return round_up(length, std::max(alignment / element_bytes, 8));
 }
 

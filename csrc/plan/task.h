@@ -12,6 +12,7 @@ struct Access {
   bool k_major = true;
   bool contiguous = true;  ///< Each line has stride 1
   bool aligned = true;     ///< Each line is contiguous and starts on a 16-byte boundary
+  bool word_aligned = true;  ///< The same on a 4-byte boundary
 
   bool operator==(const Access&) const = default;
 };

@@ -67,8 +67,8 @@ TCMM_TEST(alignment_needs_the_address_and_every_stride) {
   };
   expect(access_after([](Matrix&) {}) == Access{true, true, true});
   expect(access_after([](Matrix& a) { a = a.transposed(); }) == Access{false, true, true});
-  expect(access_after([](Matrix& a) { a.data = advance(a.data, 2); }) == Access{true, true, false});
-  expect(access_after([](Matrix& a) { a.row_stride = 65; }) == Access{true, true, false});
+  expect(access_after([](Matrix& a) { a.data = advance(a.data, 2); }) == Access{true, true, false, false});
+  expect(access_after([](Matrix& a) { a.row_stride = 65; }) == Access{true, true, false, false});
   expect(access_after([](Matrix& a) { a.batch_stride[0] += 4; }) == Access{true, true, false});
   expect(!access_after([](Matrix& a) { a.col_stride = 2; }).contiguous);
   expect(!access_after([](Matrix& a) { a.row_stride = 0; }).contiguous);

@@ -58,6 +58,9 @@ TCMM_DEVICE void publish_barriers() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 
+/// Unlike __syncthreads, warps may reach this from different places.
+TCMM_DEVICE void sync_block() { asm volatile("barrier.sync 0;" ::: "memory"); }
+
 /// A barrier for all threads of the cluster. It does not order their accesses to memory.
 TCMM_DEVICE void meet_cluster() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");

@@ -24,12 +24,6 @@ TCMM_DEVICE void prefetch_map(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-TCMM_DEVICE void prefetch_box_to_l2(const CUtensorMap& map, const Box& box) {
-  asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, %3, %4, %5}];" ::
-                   TCMM_BOX_OPERANDS(map, box)
-               : "memory");
-}
-
 /// `for_pair` writes to the same address, and signals the same barrier, in both blocks of the cluster.
 TCMM_DEVICE void load_box(const CUtensorMap& map, const Box& box, uint32_t target, Mbarrier full,
                           bool for_pair, uint64_t cache_policy) {

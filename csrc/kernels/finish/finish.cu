@@ -21,7 +21,6 @@ __global__ __launch_bounds__(kThreads, 4) void kernel(const __grid_constant__ Fi
   const Position at{step.batch.index(static_cast<uint32_t>(run / runs)),
                     static_cast<int>(run % runs * kRows), static_cast<int>(index % output.n)};
 
-  warm_constant_cache(step);
   wait_for_previous_kernel();
   let_next_kernel_start();
   if (!inside) return;

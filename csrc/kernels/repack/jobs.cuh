@@ -19,7 +19,7 @@ struct Job {
 
 struct Jobs {
   Job jobs[2];
-  bool backwards = false;  ///< A second pass starts where the first ended, and so finds it in L2
+  bool backwards = false;  ///< Ends where the next kernel starts, which then finds it in L2
 
   /// This block's job, and its number within it.
   TCMM_DEVICE const Job& mine(uint32_t& block) const {

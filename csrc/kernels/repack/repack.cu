@@ -36,7 +36,7 @@ struct Copies {
     const int size = size_of(first.source.matrix.dtype);
     switch (first.kind) {
       case CopyKind::None: return;
-      case CopyKind::Realign: return run(realign, realign_job);
+      case CopyKind::Realign: return run(realign, realign_job, true);
       case CopyKind::Gather:
         if (size == 1) return gather_as<Keep<uint8_t>>();
         if (size == 2) return gather_as<Keep<uint16_t>>();

@@ -49,9 +49,8 @@ __global__ __launch_bounds__(kConfigs[kRow].parts(), kConfigs[kRow].blocks_per_s
     k_left -= kTile.k;
   };
 
-  if (product.knob != 3) warm_constant_cache(product);
   wait_for_previous_kernel();
-  if (product.knob != 4) let_next_kernel_start();
+  let_next_kernel_start();
   fetch_elements();
   a.deposit(current->a);
   b.deposit(current->b);
@@ -85,7 +84,6 @@ __global__ __launch_bounds__(kConfigs[kRow].parts(), kConfigs[kRow].blocks_per_s
       b.deposit(next->b);
     });
   }
-  if (product.knob == 4) let_next_kernel_start();
   __syncthreads();
   sums.store(product.output, {batch, work.row, work.col, work.split}, shared);
 }

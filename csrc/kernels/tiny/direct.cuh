@@ -98,7 +98,6 @@ __global__ __launch_bounds__(kDirectThreads, kConfigs[kRow].blocks_per_sm) void 
                     params.rows_fastest ? slow : fast};
 
   SumOf<kConfigs[kRow].arithmetic> sums[kRows] = {};
-  if (product.knob == 0) warm_constant_cache(product.output);
   add_slice(product, at, slice, slices, sums);
   join_slices(sums, slice, slices, params.slices_fastest ? 1 : columns);
   if (inside && slice == 0) finish_column(product.output, at, sums);

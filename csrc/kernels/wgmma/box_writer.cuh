@@ -29,11 +29,12 @@ class BoxWriter {
   }
 
   /// For rows that TMA cannot reach: aligned pairs first, then what is left at either end.
-  TCMM_DEVICE void write_unaligned(const Matrix& matrix, const Output& output, const Box& box,
+  TCMM_DEVICE void write_unaligned(const Output& output, const Box& box,
                                    const uint32_t (&pairs)[kPairs]) const {
     constexpr int kPitch = kColumns + 8;
     constexpr int kLanesPerRow = kColumns / 2;
     constexpr int kRowStep = 2 * kWarpSize / kLanesPerRow;  // Even, so that alignment repeats
+    const Matrix& matrix = output.matrix;
     const int lane = lane_index();
     const int rows = output.m - box.outer;
     const int columns = min(output.n - box.inner, kColumns);

@@ -26,11 +26,17 @@ TCMM_DEVICE bool sum_over_cluster(typename S::Sums& sums, char* shared, int warp
 
   meet_cluster();  // No block reads its stages any more.
   if (!has_rows) return false;
+  if (rank != owner) {
 #pragma unroll
-  for (int i = 0; i < kQuads; ++i) send_quad(target + i * kWarpSize * sizeof(Quad), flat + 4 * i, at_owner);
-  if (rank != owner) return false;
+    for (int i = 0; i < kQuads; ++i) send_quad(target + i * kWarpSize * sizeof(Quad), flat + 4 * i, at_owner);
+    return false;
+  }
 
-  if (lane_index() == 0) arrived.arrive_expecting(ranks * sizeof(Slot));
+#pragma unroll
+  for (int i = 0; i < kQuads; ++i) {
+    slots[rank][i][lane_index()] = {flat[4 * i], flat[4 * i + 1], flat[4 * i + 2], flat[4 * i + 3]};
+  }
+  if (lane_index() == 0) arrived.arrive_expecting((ranks - 1) * sizeof(Slot));
   arrived.wait(0);
 #pragma unroll
   for (int i = 0; i < 4 * kQuads; ++i) flat[i] = 0;

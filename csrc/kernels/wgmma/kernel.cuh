@@ -10,8 +10,8 @@
 // store them. Blocks are persistent, and never wait for a block outside their own cluster.
 namespace tcmm::wgmma {
 
-constexpr int kProducerRegisters = 40;
-constexpr int kConsumerRegisters = 232;
+constexpr int kProducerRegisters = 24;
+constexpr int kConsumerRegisters = 240;
 
 /// After this many K tiles, the stores of the previous output tile have left their buffers.
 constexpr int kOpeningTiles = 3;
@@ -26,9 +26,9 @@ TCMM_DEVICE void consume(const Params& params, const Barriers& barriers, char* s
   [[maybe_unused]] HalfStore<S> half_store(params, staging);
   typename S::Sums sums = {};
 
-  if (params.product.knob == 0) warm_constant_cache(params.product);  // TUNING
   if (params.stores_by_tma && threadIdx.x == 0) prefetch_map(params.output_maps[kOut]);
   wait_for_previous_kernel();
+  let_next_kernel_start();
   for (uint32_t item = blockIdx.x, round = 0; item < schedule.items(); item += gridDim.x, ++round) {
     const Work work = schedule.at(item);
     if constexpr (S::kTurns) {
@@ -75,16 +75,14 @@ __global__ __launch_bounds__(Shape<kRow>::kThreads, Shape<kRow>::kBlocksPerSm) v
   const Barriers barriers{__shfl_sync(kAllLanes, shared_address(shared), 0)};
   const int warp = warp_index();
 
-  if (warp == 0) barriers.init<S>(params.paired);
-  __syncthreads();
-  if (params.paired) meet_cluster();
-
   if (warp >= S::kConsumerWarps) {
     if constexpr (S::kMovesRegisters) lower_register_limit<kProducerRegisters>();
     produce<S>(params, Ring(barriers.shared, params), warp - S::kConsumerWarps);
     __syncwarp();
     if (params.splits_in_cluster) meet_cluster();  // That of sum_over_cluster counts every thread.
   } else {
+    if (elect_one()) barriers.init<S>(warp, params.paired);
+    Barriers::wait_until_ready(params.paired);
     if constexpr (S::kMovesRegisters) raise_register_limit<kConsumerRegisters>();
     consume<S>(params, barriers, shared, warp);
   }

@@ -10,10 +10,7 @@ namespace tcmm::wgmma {
 constexpr int kStoreBoxRows = 16;
 
 /// The widest swizzled box that divides a tile's columns.
-constexpr int store_box_columns(int columns) {
-  if (columns % 64 == 0) return 64;
-  return columns % 32 == 0 ? 32 : 16;
-}
+constexpr int store_box_columns(int columns) { return columns % 64 == 0 ? 64 : 32; }
 
 enum InputMap : uint8_t { kOperandA, kOperandB, kOperandUp };
 enum OutputMap : uint8_t { kOut, kPreactivation, kUpProduct };
@@ -27,7 +24,6 @@ struct BoxLoad {
   int offset;  ///< In the stage
   int row;     ///< In the tile
   int plane_rows;
-  int prefetched_tiles;
   InputMap operand;
   bool k_major;
   bool shared;                 ///< Goes to both blocks of a pair

@@ -16,7 +16,10 @@ class BoxCursor {
                         const BatchIndex& batch, int a_plane, int b_plane)
       : map_(params.input_maps[load.operand]), load_(load) {
     const bool of_a = load.operand == kOperandA;
-    const int row = (of_a ? work.row : work.col) + load.row + (of_a ? a_plane : b_plane) * load.plane_rows;
+    int row = (of_a ? work.row : work.col) + load.row;
+    // TMA makes zeros more slowly than it loads rows, and these reach only sums that are not stored.
+    if (row >= load.plane_rows) row = 0;
+    row += (of_a ? a_plane : b_plane) * load.plane_rows;
     const int k = work.k_begin * S::kTileK;
     const bool k_major = !S::kHalf || load.k_major;
     box_ = {k_major ? k : row, k_major ? row : k,
@@ -29,8 +32,6 @@ class BoxCursor {
     const Box box{box_.inner, box_.outer + piece * load_.plane_rows, box_.batch};
     load_box(map_, box, ring.tiles() + load_.offset, ring.full(), load_.shared, load_.cache_policy);
   }
-
-  TCMM_DEVICE void prefetch() const { prefetch_box_to_l2(map_, box_); }
 
   TCMM_DEVICE void advance() {
     box_.inner += inner_step_;
@@ -51,26 +52,21 @@ template <class S>
 TCMM_DEVICE void produce(const Params& params, Ring ring, int warp) {
   const Schedule& schedule = params.product.schedule;
   const int rank = params.paired ? blockIdx.x % 2 : 0;
-  if (warp >= params.box_count[rank]) return;
+  if (warp >= params.box_count[rank]) return Barriers::wait_until_ready(params.paired);
   const BoxLoad& first_load = params.boxes[rank][warp];
   const BoxLoad& second_load = params.boxes[rank][warp + S::kProducerWarps];
   const bool has_second = S::kHalf && warp + S::kProducerWarps < params.box_count[rank];
   if (elect_one()) prefetch_map(params.input_maps[first_load.operand]);
 
+  bool started = false;
   for (uint32_t item = blockIdx.x; item < schedule.items(); item += gridDim.x) {
     const Work work = schedule.at(item);
     const BatchIndex batch = params.product.batch.index(work.matrix);
     const auto sweep_k = [&](int a_limb, int b_limb) {
       BoxCursor<S> first(params, first_load, work, batch, a_limb, b_limb);
       BoxCursor<S> second(params, second_load, work, batch, a_limb, b_limb);
-      if (item == blockIdx.x) {
-        // Keeps memory busy while the previous kernel drains. That kernel may still be writing the
-        // operand, but a prefetch delivers no value, and L2 is where those writes land.
-        BoxCursor<S> ahead = first;
-#pragma unroll 1
-        for (int i = min(first_load.prefetched_tiles, work.k_tiles); i > 0; --i, ahead.advance()) {
- if (elect_one()) ahead.prefetch();
- }
+      if (!cuda::std::exchange(started, true)) {
+        Barriers::wait_until_ready(params.paired);
         wait_for_previous_kernel();
       }
 #pragma unroll 1
@@ -97,7 +93,6 @@ TCMM_DEVICE void produce(const Params& params, Ring ring, int warp) {
     }
   }
   if (warp != 0) return;
-  let_next_kernel_start();
   // The other block's last releases must find this one still running.
 #pragma unroll 1
   for (int i = params.paired ? params.stages : 0; i > 0; --i, ring.advance()) ring.wait_until_empty();

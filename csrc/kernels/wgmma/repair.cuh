@@ -29,36 +29,41 @@ TCMM_DEVICE float ieee_dot(const Params& params, const BatchIndex& batch, int ro
   return sum;
 }
 
+/// What follows from the range of a row of A or a column of B.
+struct alignas(16) Scaling {
+  float largest;
+  float scaled_largest;
+  float loss_per_unit;  ///< For each unit of the other operand's scaled largest
+  int unshift;
+};
+
+template <Arithmetic kArithmetic>
+TCMM_DEVICE Scaling scaling_of(const Copy& copy, const BatchIndex& batch, int row) {
+  using Mode = Pieces<kArithmetic>;
+  const RowRange range = copy.ranges_of(batch)[min(row, copy.source.rows - 1)];
+  const int shift = Mode::shift(range.largest);
+  return {range.largest, range.largest * power_of_two(shift), range.tiny_count * Mode::kLossBound, -shift};
+}
+
 /// Undoes the scaling of rows and columns. An element is computed again in plain fp32 when it is
 /// not finite, when an fp32 sum might have overflowed, or when bits lost from tiny inputs could
 /// exceed its rounding error. All of that depends on its own row and column alone.
-template <Arithmetic kArithmetic, int kRows>
-TCMM_DEVICE void unscale_and_repair(const Params& params, const Position& at, float (&sums)[kRows]) {
-  using Mode = Pieces<kArithmetic>;
-  const int rows = params.product.output.m - at.row;
-  if (rows <= 0 || at.col >= params.product.output.n) return;
-
-  const RowRange* row_ranges = params.a_copy.ranges_of(at.batch) + at.row;
-  const RowRange column = params.b_copy.ranges_of(at.batch)[at.col];
-  const int column_shift = Mode::shift(column.largest);
-  const float loss_per_row_count = column.largest * power_of_two(column_shift) * Mode::kLossBound;
-  const float loss_per_row_size = column.tiny_count * Mode::kLossBound;
-  const float safe_row_size = 0.5f * FLT_MAX / params.product.k / column.largest;
-
+template <int kRows>
+TCMM_DEVICE void unscale_and_repair(const Params& params, const Position& at, const Scaling (&rows)[kRows],
+                                    const Scaling& column, float (&sums)[kRows]) {
+  const int rows_inside = at.col < params.product.output.n ? min(params.product.output.m - at.row, kRows) : 0;
+  const float safe_term = __fdividef(0.5f * FLT_MAX, params.product.k);
   uint32_t doubtful = 0;
 #pragma unroll
   for (int i = 0; i < kRows; ++i) {
-    const RowRange row = row_ranges[min(i, rows - 1)];
-    const int row_shift = Mode::shift(row.largest);
-    const float loss = row.tiny_count * loss_per_row_count +
-                       row.largest * power_of_two(row_shift) * loss_per_row_size;
-    const bool trusted =
-        fabsf(sums[i]) >= loss && fabsf(sums[i]) <= FLT_MAX && row.largest <= safe_row_size;
-    if (!trusted && i < rows) doubtful |= 1 << i;
+    const Scaling row = rows[i];
+    const float loss = multiply(row.loss_per_unit, column.scaled_largest) + multiply(column.loss_per_unit, row.scaled_largest);
+    if (!(fabsf(sums[i]) >= loss && fabsf(sums[i]) <= FLT_MAX && row.largest * column.largest <= safe_term)) doubtful |= 1 << i;
     // Two steps in the same direction reach exponents that one factor cannot.
-    const int shift = -(row_shift + column_shift);
+    const int shift = row.unshift + column.unshift;
     sums[i] = multiply(multiply(sums[i], power_of_two(shift >> 1)), power_of_two(shift - (shift >> 1)));
   }
+  doubtful &= (1 << rows_inside) - 1;
   for (; doubtful != 0; doubtful &= doubtful - 1) {
     const int index = __ffs(doubtful) - 1;
     const float repaired = ieee_dot(params, at.batch, at.row + index, at.col);

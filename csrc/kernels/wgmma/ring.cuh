@@ -17,16 +17,24 @@ struct Barriers {
   TCMM_DEVICE Mbarrier turn(int consumer) const { return at(2 * kMaxStages + consumer); }
   TCMM_DEVICE Mbarrier partials(int warp) const { return at(2 * kMaxStages + 2 + warp); }
 
-  /// Called by one whole warp.
+  /// Called by one thread of each consumer warp. Lanes cannot share the work: the instruction runs
+  /// once for each distinct address, at 30 ns a turn.
   template <class S>
-  TCMM_DEVICE void init(bool paired) const {
-    static_assert(kMaxStages <= kWarpSize);
-    const int lane = lane_index();
-    full(lane).init(1);
-    empty(lane).init(4 * S::kTeam * (paired ? 2 : 1));
-    if (S::kTurns && lane < 2) turn(lane).init(4);
-    if (S::kSplitsInCluster && lane < S::kConsumerWarps) partials(lane).init(1);
+  TCMM_DEVICE void init(int warp, bool paired) const {
+#pragma unroll
+    for (int i = 0; i < kMaxStages / S::kConsumerWarps; ++i) {
+      full(i * S::kConsumerWarps + warp).init(1);
+      empty(i * S::kConsumerWarps + warp).init(4 * S::kTeam * (paired ? 2 : 1));
+    }
+    if (S::kTurns && warp < 2) turn(warp).init(4);
+    if (S::kSplitsInCluster) partials(warp).init(1);
     publish_barriers();
+  }
+
+  /// Every warp calls this once before it uses a barrier, having done what it can beforehand.
+  static TCMM_DEVICE void wait_until_ready(bool paired) {
+    sync_block();
+    if (paired) meet_cluster();
   }
 
   /// A barrier's parity tells only one lap from the next, so consumers that alternate tiles may

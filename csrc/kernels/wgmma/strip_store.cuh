@@ -19,8 +19,21 @@ TCMM_DEVICE void store_by_strips(const typename S::Sums& sums, const Params& par
     Sum first, second;
   };
   const Output& output = params.product.output;
-  auto& strip = *static_cast<Strip<Sum, 16, kWidth, kPitch>*>(staging);
-  static_assert(sizeof(strip) <= kStagingBytesPerWarp);
+  struct Staging {
+    Strip<Sum, 16, kWidth, kPitch> strip;
+    Scaling rows[16];
+  };
+  Staging& staged = *static_cast<Staging*>(staging);
+  auto& strip = staged.strip;
+  static_assert((S::kPieces ? sizeof(staged) : sizeof(strip)) <= kStagingBytesPerWarp);
+
+  // The fp32 modes fetch what a strip needs one strip ahead.
+  [[maybe_unused]] Scaling next_column{};
+  if constexpr (S::kPieces) {
+    next_column = scaling_of<S::kArithmetic>(params.b_copy, at.batch, at.col + lane_index());
+    __syncwarp();
+    if (lane_index() < 16) staged.rows[lane_index()] = scaling_of<S::kArithmetic>(params.a_copy, at.batch, at.row + lane_index());
+  }
 
 #pragma unroll 1
   for (int index = 0; index < S::kRowBlocks * kAcross; ++index) {
@@ -36,7 +49,11 @@ TCMM_DEVICE void store_by_strips(const typename S::Sums& sums, const Params& par
       }
     });
     strip.drain(corner, [&](const Position& mine, auto& column) {
-      if constexpr (S::kPieces) unscale_and_repair<S::kArithmetic>(params, mine, column);
+      if constexpr (S::kPieces) {
+        const Scaling scaling = next_column;
+        next_column = scaling_of<S::kArithmetic>(params.b_copy, at.batch, mine.col + kWidth);
+        unscale_and_repair(params, mine, staged.rows, scaling, column);
+      }
       finish_column(output, mine, column);
     });
   }

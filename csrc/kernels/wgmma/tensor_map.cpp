@@ -58,7 +58,7 @@ CUtensorMap make_tensor_map(const Matrix& matrix, const Batch& batch, const MapS
         &map, element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16,
         kRank, matrix.data, extents.data(), strides.data(), box.data(), steps.data(),
         CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_of(shape.box_inner * element_bytes),
-        shape.promote ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+        CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   };
   CUresult status = encode();
   if (status == CUDA_ERROR_INVALID_CONTEXT) {

@@ -15,7 +15,6 @@ struct MapShape {
   int64_t pitch;
   int box_inner;  ///< 32, 64 or 128 bytes, which is also the width of the swizzle
   int box_outer;
-  bool promote = true;  // TUNING
 };
 
 /// A broadcast batch dimension gets extent 1. Reads outside the matrix give zeros.

@@ -27,19 +27,16 @@ struct Slot {
 void describe_load(const Operand& operand, const Slot& slot, const Pass& pass, Params& params) {
   const Problem& problem = pass.problem;
   const Config& config = pass.choice.config();
-  const auto& knobs = pass.choice.knobs;
   const bool k_major = operand.access.k_major;
-  const int box_rows = k_major ? slot.rows / (slot.shared ? 2 : 1) : major_box_rows(slot.rows);
+  const int box_rows = rows_of_box(config, slot.rows, operand.rows, k_major, slot.shared);
   const int64_t rows = int64_t{operand.rows} * planes_of(config, problem.a.dtype);
-  const bool promote = knobs[3] != 1;
   params.input_maps[slot.operand] =
       make_tensor_map(operand.matrix, problem.batch,
-                      k_major ? MapShape{problem.k, rows, operand.pitch(), config.tile.k, box_rows, promote}
-                              : MapShape{rows, problem.k, operand.pitch(), box_rows, config.tile.k, promote});
+                      k_major ? MapShape{problem.k, rows, operand.pitch(), config.tile.k, box_rows}
+                              : MapShape{rows, problem.k, operand.pitch(), box_rows, config.tile.k});
 
-  BoxLoad load{.cache_policy = slot.read_once && knobs[3] == 2 ? kEvictFirst : kEvictNormally,
+  BoxLoad load{.cache_policy = slot.read_once ? kEvictFirst : kEvictNormally,
                .plane_rows = operand.rows,
-               .prefetched_tiles = slot.read_once ? params.stages * knobs[1] / 2 : 0,
                .operand = slot.operand,
                .k_major = k_major,
                .shared = slot.shared};
@@ -98,7 +95,7 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
                 .paired = choice.sharing != Sharing::None,
                 .splits_in_cluster = choice.splits_in_cluster(),
                 .stores_halves = stores_halves(task, choice),
-                .stores_by_tma = stores_halves(task, choice) && task.aligned_output && choice.knobs[2] != 2,
+                .stores_by_tma = stores_halves(task, choice) && task.aligned_output,
                 .scales_or_shifts = problem.epilogue.addend.present() || !problem.epilogue.alpha.is_one(),
                 .keeps_up_product = problem.up_product.present(),
                 .transposed = problem.transposed,

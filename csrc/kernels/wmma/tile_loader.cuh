@@ -7,7 +7,7 @@
 namespace tcmm::wmma {
 
 /// Moves an operand's tiles to shared memory in their own layout, 16 bytes a thread at a time, with
-/// zeros outside the matrix. Aligned lines go by asynchronous copy, others through registers.
+/// zeros outside the matrix. Word-aligned lines go by asynchronous copy, others through registers.
 template <int kRows, int kTileK, int kThreads, bool kUnaligned>
 class TileLoader {
  public:
@@ -45,6 +45,8 @@ class TileLoader {
       for_each_chunk(tile, [](int, const char* source, int bytes, void* target) {
         copy_chunk_async(target, source, bytes);
       });
+    } else if (operand_.access.word_aligned) {
+      for_each_chunk(tile, [](int, const char* source, int bytes, void* target) { copy_words_async(target, source, bytes); });
     } else {
       for_each_chunk(tile, [&](int i, const char* source, int bytes, void*) {
         chunks_[i].fetch(source, bytes, operand_.end);
@@ -54,7 +56,7 @@ class TileLoader {
 
   /// Completes what `fetch` started.
   TCMM_DEVICE void deposit(uint16_t* tile) {
-    if (kUnaligned && !operand_.access.aligned) {
+    if (kUnaligned && !operand_.access.word_aligned) {
       for_each_chunk(tile, [&](int i, const char* source, int bytes, void* target) {
         *static_cast<uint4*>(target) = chunks_[i].value(source, bytes, operand_.end);
       });

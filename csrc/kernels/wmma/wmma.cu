@@ -119,16 +119,14 @@ __global__ __launch_bounds__(kThreads<kRow>, kConfigs[kRow].blocks_per_sm) void 
                     {product.a, batch, work.row, k, k_count},
                     {product.b, batch, work.col, k, k_count}};
 
-  if (product.knob != 3) warm_constant_cache(product);
   wait_for_previous_kernel();
-  if (product.knob != 4) let_next_kernel_start();
+  let_next_kernel_start();
   if (Block<kRow>::kUnaligned || k_count % kTile.k != 0 || product.a.rows - work.row < kTile.m ||
       product.b.rows - work.col < kTile.n) {
     block.run_any(variant, work.k_tiles);
   } else if constexpr (!Block<kRow>::kUnaligned) {
     visit_bits<kVariantBits>(variant, [&](auto fixed) { block.template run_whole<fixed>(work.k_tiles); });
   }
-  if (product.knob == 4) let_next_kernel_start();
   __syncthreads();
   block.sums.store(product.output, {batch, work.row, work.col, work.split}, shared);
 }
