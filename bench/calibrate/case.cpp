@@ -45,7 +45,8 @@ Problem Case::problem(void* inputs, void* out) const {
 
 std::istream& operator>>(std::istream& in, Case& product) {
   std::string dtype;
-  in >> dtype >> product.layout >> product.batch >> product.m >> product.n >> product.k >> product.form;
+  in >> dtype >> product.layout >> product.batch >> product.m >> product.n >> product.k >>
+      product.form;
   const auto* found = std::ranges::find(kDtypeNames, dtype);
   if (in && found == kDtypeNames.end()) fail("unknown dtype '", dtype, "'");
   product.dtype = static_cast<Dtype>(found - kDtypeNames.begin());

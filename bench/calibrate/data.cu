@@ -12,7 +12,9 @@ constexpr int kThreads = 256;
 template <class Visitor>
 __device__ void for_each_element(Dtype dtype, int64_t bytes, Visitor visit) {
   const auto loop = [&]<class T>(T) {
-    for (int64_t i = blockIdx.x * kThreads + threadIdx.x; i < bytes / sizeof(T); i += kBlocks * kThreads) visit(T{}, i);
+    for (int64_t i = blockIdx.x * kThreads + threadIdx.x; i < bytes / sizeof(T);
+         i += kBlocks * kThreads)
+      visit(T{}, i);
   };
   if (is_integer(dtype)) return loop(uint8_t{});
   if (dtype == Dtype::F64) return loop(double{});
@@ -25,7 +27,9 @@ __global__ void fill_kernel(void* data, Dtype dtype, int64_t bytes) {
     for (int round = 0; round < 3; ++round) bits = (bits ^ bits >> 29) * 0x9e3779b97f4a7c15;
     const float radius = sqrtf(-2 * logf(((bits >> 40) + 1) * 0x1p-24f));
     const float normal = radius * cospif((bits >> 16 & 0xffffff) * 0x1p-23f);
-    static_cast<T*>(data)[i] = std::is_integral_v<T> ? static_cast<T>(static_cast<float>(bits >> 56)) : static_cast<T>(normal);
+    static_cast<T*>(data)[i] = std::is_integral_v<T>
+                                   ? static_cast<T>(static_cast<float>(bits >> 56))
+                                   : static_cast<T>(normal);
   });
 }
 

@@ -60,7 +60,8 @@ std::vector<Group> read_groups(std::istream& timings) {
     groups.back().best = std::min(groups.back().best, timing.microseconds);
   }
   for (Group& group : groups) {
-    for (Sample& sample : group.samples) sample.weight = std::pow(group.best / sample.microseconds, 2);
+    for (Sample& sample : group.samples)
+      sample.weight = std::pow(group.best / sample.microseconds, 2);
   }
   return groups;
 }
@@ -84,7 +85,8 @@ Vector residuals(const Group& group, const CostModel& model, const Gpu& gpu) {
   double mean = 0;
   double weights = 0;
   for (const Sample& sample : group.samples) {
-    errors.push_back(std::log(estimate_microseconds(group.task, sample.choice, gpu, model) / sample.microseconds));
+    errors.push_back(std::log(estimate_microseconds(group.task, sample.choice, gpu, model) /
+                              sample.microseconds));
     mean += sample.weight * errors.back();
     weights += sample.weight;
   }
@@ -144,7 +146,8 @@ CostModel stepped(CostModel model, std::vector<Vector> system, double damping) {
       for (int col = pivot; col <= kCosts; ++col) system[row][col] -= factor * system[pivot][col];
     }
   }
-  for (int i = 0; i < kCosts; ++i) cost_at(model, i) *= std::exp(std::clamp(system[i][kCosts] / system[i][i], -0.5, 0.5));
+  for (int i = 0; i < kCosts; ++i)
+    cost_at(model, i) *= std::exp(std::clamp(system[i][kCosts] / system[i][i], -0.5, 0.5));
   return model;
 }
 
@@ -158,15 +161,21 @@ void report_regret(const std::vector<Group>& groups, const CostModel& model, con
     });
     const double regret = chosen.microseconds / group.best;
     log_sum += std::log(regret);
-    if (regret > kWorthListing) std::cerr << Timing{group.product, chosen.choice, chosen.microseconds} << " is " << regret << " of the best\n";
+    if (regret > kWorthListing)
+      std::cerr << Timing{group.product, chosen.choice, chosen.microseconds} << " is " << regret
+                << " of the best\n";
   }
-  std::cerr << "geometric mean of chosen over best: " << std::exp(log_sum / static_cast<double>(groups.size())) << '\n';
+  std::cerr << "geometric mean of chosen over best: "
+            << std::exp(log_sum / static_cast<double>(groups.size())) << '\n';
 }
 
 void write_source(const CostModel& model, std::ostream& source) {
   const auto write_list = [&](const auto& costs) {
     for (size_t i = 0; i < costs.size(); ++i) {
-      source << (i == 0 ? "{" : i % 9 == 0 ? ",\n               " : ", ") << std::setprecision(4) << costs[i];
+      source << (i == 0       ? "{"
+                 : i % 9 == 0 ? ",\n               "
+                              : ", ")
+             << std::setprecision(4) << costs[i];
     }
     source << '}';
   };
@@ -181,7 +190,8 @@ void write_source(const CostModel& model, std::ostream& source) {
     source << "},\n";
   }
   source << "    }}};\n  // clang-format on\n"
-            "  static_assert(kModel.follows_table(), \"give each row of the table its costs, in order\");\n"
+            "  static_assert(kModel.follows_table(), \"give each row of the table its costs, in "
+            "order\");\n"
             "  return kModel;\n}\n\n}  // namespace tcmm\n";
 }
 

@@ -8,7 +8,9 @@
 int main(int argc, char** argv) try {
   const std::vector<std::string> words(argv + 1, argv + argc);
   if (words.size() == 3 && words[0] == "measure") {
-    return tcmm::calibrate::measure(std::cin, std::cout, std::stoi(words[1]), std::stoi(words[2])) ? 0 : 1;
+    return tcmm::calibrate::measure(std::cin, std::cout, std::stoi(words[1]), std::stoi(words[2]))
+               ? 0
+               : 1;
   }
   if (words.size() == 1 && words[0] == "fit") {
     tcmm::calibrate::fit(std::cin, std::cout);

@@ -43,7 +43,9 @@ void* allocate(int64_t bytes) {
 
 std::vector<Choice> promising(const Task& task, const Gpu& gpu, int count) {
   std::vector<Choice> all = candidates(task, gpu);
-  const auto estimate = [&](const Choice& choice) { return estimate_microseconds(task, choice, gpu); };
+  const auto estimate = [&](const Choice& choice) {
+    return estimate_microseconds(task, choice, gpu);
+  };
   std::ranges::sort(all, {}, estimate);
   std::vector<Choice> kept;
   std::set<int> rows;
@@ -69,14 +71,16 @@ class Bench {
   Task task(const Case& product) const { return task_of(product.problem(inputs_, out_)); }
 
   /// Returns false if a result differs from that of the first choice.
-  bool time(const Case& product, const std::vector<Choice>& choices, int rounds, std::ostream& timings) {
+  bool time(const Case& product, const std::vector<Choice>& choices, int rounds,
+            std::ostream& timings) {
     if (std::exchange(filled_, product.dtype) != product.dtype) {
       fill_randomly(inputs_, product.dtype, kBufferBytes, resources_.stream);
     }
     const std::vector<int> wrong = find_wrong(product, choices);
     const int64_t sets = std::min(ceil_div(kRotationBytes, product.input_bytes()), kMaxSets);
     const double expected = estimate_microseconds(task(product), choices.back(), gpu_);
-    const int64_t calls = round_up(std::clamp<int64_t>(std::lround(kGraphMicroseconds / expected), 2, kMaxSets), sets);
+    const int64_t calls = round_up(
+        std::clamp<int64_t>(std::lround(kGraphMicroseconds / expected), 2, kMaxSets), sets);
 
     std::vector<cudaGraphExec_t> graphs;
     graphs.reserve(choices.size());
@@ -95,7 +99,10 @@ class Bench {
  private:
   void enqueue(const Case& product, const Choice& choice, int64_t set, void* out) const {
     const Problem problem = product.problem(advance(inputs_, set * product.input_bytes()), out);
-    run({.family = choice.config().family, .gpu = gpu_, .main = {problem, task_of(problem), choice}}, resources_);
+    run({.family = choice.config().family,
+         .gpu = gpu_,
+         .main = {problem, task_of(problem), choice}},
+        resources_);
   }
 
   std::vector<int> find_wrong(const Case& product, const std::vector<Choice>& choices) const {
@@ -107,13 +114,15 @@ class Bench {
     for (size_t i = 1; i < choices.size(); ++i) {
       check(cudaMemsetAsync(out_, 0xff, bytes, resources_.stream));
       enqueue(product, choices[i], 0, out_);
-      compare(expected_, out_, product.out_dtype(), bytes, tolerance, flags_ + i, resources_.stream);
+      compare(expected_, out_, product.out_dtype(), bytes, tolerance, flags_ + i,
+              resources_.stream);
     }
     check(cudaMemcpy(wrong.data(), flags_, wrong.size() * sizeof(int), cudaMemcpyDeviceToHost));
     return wrong;
   }
 
-  cudaGraphExec_t capture(const Case& product, const Choice& choice, int64_t calls, int64_t sets) const {
+  cudaGraphExec_t capture(const Case& product, const Choice& choice, int64_t calls,
+                          int64_t sets) const {
     cudaGraph_t graph = nullptr;
     cudaGraphExec_t executable = nullptr;
     check(cudaStreamBeginCapture(resources_.stream, cudaStreamCaptureModeGlobal));

@@ -34,14 +34,17 @@ TCMM_DEVICE double relu(double x) { return x <= 0 ? 0 : x; }
 /// The sigmoid of x is `logistic(kToExponent * x)`, so that callers can fold in the constant.
 constexpr double kToExponent = -std::numbers::log2e;
 
-TCMM_DEVICE float logistic(float exponent) { return reciprocal_approx(1.0f + exp2_approx(exponent)); }
+TCMM_DEVICE float logistic(float exponent) {
+  return reciprocal_approx(1.0f + exp2_approx(exponent));
+}
 
 TCMM_DEVICE double logistic(double exponent) { return 1 / (1 + exp2(exponent)); }
 
 /// Through a minimax fit of the base-2 logarithm of the normal distribution's tail, which is within
 /// 4e-7 at a third of the cost of erff. At the clamp the fit underflows to zero.
 TCMM_DEVICE float gelu(float x) {
-  constexpr float kFit[] = {-6.80035679e-4f, 7.7447244e-3f, -5.28775342e-2f, -0.459142506f, -1.15110171f, -1.0f};
+  constexpr float kFit[] = {-6.80035679e-4f, 7.7447244e-3f, -5.28775342e-2f,
+                            -0.459142506f,   -1.15110171f,  -1.0f};
   const float size = fminf(fabsf(x), 14.0f);
   float log_tail = 2.55555551e-5f;
 #pragma unroll
@@ -74,7 +77,8 @@ TCMM_DEVICE void activate(Activation activation, Sum (&values)[kCount], int coun
       case Activation::Relu: return apply([](Sum x) { return relu(x); });
       case Activation::Gelu: return apply([](Sum x) { return gelu(x); });
       case Activation::GeluTanh: return apply([](Sum x) { return multiply(x, tanh_cdf(x)); });
-      case Activation::Silu: return apply([](Sum x) { return multiply(x, logistic(multiply(x, Sum(kToExponent)))); });
+      case Activation::Silu:
+        return apply([](Sum x) { return multiply(x, logistic(multiply(x, Sum(kToExponent)))); });
     }
   }
 }

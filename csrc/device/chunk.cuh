@@ -27,7 +27,8 @@ class UnalignedChunk {
 
   /// The fetched bytes, followed by zeros. Takes the same arguments as `fetch`.
   TCMM_DEVICE uint4 value(const char* source, int bytes, const char* end) const {
-    if (overruns(source, bytes, end)) [[unlikely]] return bytewise(source, bytes);
+    if (overruns(source, bytes, end)) [[unlikely]]
+      return bytewise(source, bytes);
     const int skip = misalignment(source);
     uint32_t words[] = {low_.x, low_.y, low_.z, low_.w, high_.x, high_.y, high_.z, high_.w};
 #pragma unroll
@@ -63,7 +64,8 @@ class UnalignedChunk {
     for (int first = (bytes - 1) / 4 * 4; first >= 0; first -= 4) {
       uint32_t word = 0;
 #pragma unroll
-      for (int i = 0; i < 4; ++i) word |= (first + i < bytes ? static_cast<uint8_t>(source[first + i]) : 0u) << (8 * i);
+      for (int i = 0; i < 4; ++i)
+        word |= (first + i < bytes ? static_cast<uint8_t>(source[first + i]) : 0u) << (8 * i);
       chunk = {word, chunk.x, chunk.y, chunk.z};
     }
     return chunk;
@@ -97,12 +99,14 @@ TCMM_DEVICE void copy_words_async(void* target, const char* source, int bytes) {
   for (int offset = 0; offset < kChunkBytes; offset += 4) {
     const int count = min(max(bytes - offset, 0), 4);
 #if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared_address(target) + offset),
-                 "l"(source + offset), "r"(count)
-                 : "memory");
+    asm volatile(
+        "cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared_address(target) + offset),
+        "l"(source + offset), "r"(count)
+        : "memory");
 #else
     const auto* halves = reinterpret_cast<const uint16_t*>(source + offset);
-    static_cast<uint32_t*>(target)[offset / 4] = (count > 0 ? halves[0] : 0u) | (count > 2 ? halves[1] : 0u) << 16;
+    static_cast<uint32_t*>(target)[offset / 4] =
+        (count > 0 ? halves[0] : 0u) | (count > 2 ? halves[1] : 0u) << 16;
 #endif
   }
 }

@@ -23,7 +23,8 @@ TCMM_DEVICE void load_column(const Matrix& matrix, const Position& at, int rows,
     const T* source = elements<T>(matrix) + matrix.offset(at.batch, at.row, at.col);
     T loaded[kRows];
 #pragma unroll
-    for (int i = 0; i < kRows; ++i, step_by(source, matrix.row_stride)) loaded[i] = i < rows ? *source : T{};
+    for (int i = 0; i < kRows; ++i, step_by(source, matrix.row_stride))
+      loaded[i] = i < rows ? *source : T{};
 #pragma unroll
     for (int i = 0; i < kRows; ++i) values[i] = static_cast<Sum>(loaded[i]);
   });
@@ -42,7 +43,8 @@ TCMM_DEVICE void store_column(const Matrix& matrix, int64_t offset, const Positi
 }
 
 template <class Sum, int kRows>
-TCMM_DEVICE void apply_epilogue(const Epilogue& epilogue, const Position& at, int rows, Sum (&sums)[kRows]) {
+TCMM_DEVICE void apply_epilogue(const Epilogue& epilogue, const Position& at, int rows,
+                                Sum (&sums)[kRows]) {
   const auto combine = [&](const Matrix& matrix, auto operation) {
     if (!matrix.present()) return;
     Sum values[kRows];
@@ -70,7 +72,8 @@ template <class Sum, int kRows>
 TCMM_DEVICE void finish_column(const Output& output, const Position& at, Sum (&sums)[kRows]) {
   const int rows = output.m - at.row;
   if (rows <= 0 || at.col >= output.n) return;
-  if (!output.plain) [[unlikely]] apply_epilogue(output.epilogue, at, rows, sums);
+  if (!output.plain) [[unlikely]]
+    apply_epilogue(output.epilogue, at, rows, sums);
   store_column(output.matrix, at.split * output.split_stride, at, rows, sums);
 }
 

@@ -14,7 +14,8 @@ constexpr int64_t kMaxItems = kMaxExtent;
 bool needs_copy(const Config& config, Dtype dtype, const Access& access) {
   switch (config.family) {
     case Family::Wgmma:
-      return !access.aligned || planes_of(config, dtype) > 1 || (is_integer(dtype) && !access.k_major);
+      return !access.aligned || planes_of(config, dtype) > 1 ||
+             (is_integer(dtype) && !access.k_major);
     case Family::Wmma: return config.has(kReadsUnaligned) ? !access.contiguous : !access.aligned;
     case Family::Cublas: return !access.contiguous;
     default: return false;
@@ -23,8 +24,8 @@ bool needs_copy(const Config& config, Dtype dtype, const Access& access) {
 
 /// The copy kernels number 16-byte chunks, and TMA the rows of all planes, in 31 bits.
 bool can_copy(const Task& task, const Config& config, int64_t matrices, int64_t rows) {
-  const double chunks = static_cast<double>(matrices) * static_cast<double>(rows * task.k) *
-                        size_of(task.dtype) / 16;
+  const double chunks =
+      static_cast<double>(matrices) * static_cast<double>(rows * task.k) * size_of(task.dtype) / 16;
   const auto lines = static_cast<double>(matrices * std::max(rows, task.k));
   return chunks + lines < kMaxItems && rows * planes_of(config, task.dtype) < kMaxItems;
 }
@@ -65,14 +66,16 @@ void add_splits(const Task& task, const Gpu& gpu, Choice choice, std::vector<Cho
 void add_wgmma(const Task& task, const Gpu& gpu, Choice choice, std::vector<Choice>& choices) {
   const Config& config = choice.config();
   const int64_t tiles = schedule_shape(task, choice).items();
-  for (choice.blocks_per_sm = 1; choice.blocks_per_sm <= config.blocks_per_sm; ++choice.blocks_per_sm) {
+  for (choice.blocks_per_sm = 1; choice.blocks_per_sm <= config.blocks_per_sm;
+       ++choice.blocks_per_sm) {
     choice.sharing = Sharing::None;
     choices.push_back(choice);
     add_splits(task, gpu, choice, choices);
     if (choice.blocks_per_sm > 1 || gpu.sm_count < 2 || tiles < gpu.sm_count / 3) continue;
     for (const Sharing sharing : {Sharing::A, Sharing::B}) {
       choice.sharing = sharing;
-      const bool has_neighbour = sharing == Sharing::A ? task.n > config.output_columns() : task.m > config.tile.m;
+      const bool has_neighbour =
+          sharing == Sharing::A ? task.n > config.output_columns() : task.m > config.tile.m;
       if (has_neighbour && 2 * tiles < kMaxItems) choices.push_back(choice);
     }
   }
@@ -85,13 +88,15 @@ void add_direct(const Task& task, const Gpu& gpu, Choice choice, std::vector<Cho
   const int64_t threads = schedule_shape(task, choice).items();
   const int64_t room = int64_t{gpu.sm_count} * choice.blocks_per_sm * tiny::kDirectThreads;
   choice.splits_on_chip = true;
-  for (choice.splits = 2; choice.splits <= std::min<int64_t>(tiny::kDirectThreads, task.k); choice.splits *= 2) {
+  for (choice.splits = 2; choice.splits <= std::min<int64_t>(tiny::kDirectThreads, task.k);
+       choice.splits *= 2) {
     if (threads * choice.splits <= room || choice.splits == 32) choices.push_back(choice);
   }
 }
 
 /// A launch of few blocks may also be held to one share of them for each SM.
-void add_grids(const Task& task, const Gpu& gpu, const Choice& choice, std::vector<Choice>& choices) {
+void add_grids(const Task& task, const Gpu& gpu, const Choice& choice,
+               std::vector<Choice>& choices) {
   const size_t first = choices.size();
   choices.push_back(choice);
   add_splits(task, gpu, choice, choices);
@@ -120,8 +125,8 @@ void add_candidates(const Task& task, const Gpu& gpu, int row, std::vector<Choic
 
   if (config.family == Family::Wgmma) return add_wgmma(task, gpu, choice, choices);
   if (config.family == Family::Wmma) {
-    choice.blocks_per_sm =
-        std::min(config.blocks_per_sm, (gpu.shared_bytes_per_block + 1024) / (wmma::shared_bytes(config) + 1024));
+    choice.blocks_per_sm = std::min(config.blocks_per_sm, (gpu.shared_bytes_per_block + 1024) /
+                                                              (wmma::shared_bytes(config) + 1024));
   }
   if (config.family != Family::Tiny) return add_grids(task, gpu, choice, choices);
   if (!config.has(kCopiesSlabs)) return add_direct(task, gpu, choice, choices);

@@ -16,7 +16,9 @@ struct Choice {
   bool copy_b = false;
 
   constexpr const Config& config() const { return kConfigs[row]; }
-  constexpr bool splits_in_cluster() const { return splits_on_chip && config().family == Family::Wgmma; }
+  constexpr bool splits_in_cluster() const {
+    return splits_on_chip && config().family == Family::Wgmma;
+  }
   constexpr int cluster_size() const {
     if (splits_in_cluster()) return splits;
     return sharing == Sharing::None ? 1 : 2;

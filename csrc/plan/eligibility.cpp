@@ -44,7 +44,8 @@ std::string dtypes_of(const KernelChoice& kernel) {
 
 Obstacle obstacle_to(const Config& config, const Task& task, const Gpu& gpu) {
   if (!config.serves(task.dtype)) return Obstacle::Dtype;
-  if (config.splits_floats() && !permits(task.options.precision, config.arithmetic)) return Obstacle::Precision;
+  if (config.splits_floats() && !permits(task.options.precision, config.arithmetic))
+    return Obstacle::Precision;
   if (config.family == Family::Wgmma && gpu.capability != 90) return Obstacle::NotHopper;
   if (gpu.code_capability == 0 || (config.family == Family::Wgmma && !gpu.has_hopper_code)) {
     return Obstacle::NotBuilt;
@@ -53,22 +54,28 @@ Obstacle obstacle_to(const Config& config, const Task& task, const Gpu& gpu) {
     if (!has_tensor_cores_for(task.dtype, gpu)) return Obstacle::NoBf16;
     if (wmma::shared_bytes(config) > gpu.shared_bytes_per_block) return Obstacle::SharedMemory;
   }
-  if (config.family == Family::Cublas && task.options.batch_invariant) return Obstacle::BatchInvariance;
+  if (config.family == Family::Cublas && task.options.batch_invariant)
+    return Obstacle::BatchInvariance;
   return Obstacle::None;
 }
 
 std::string in_words(Obstacle obstacle, const Task& task, const Gpu& gpu) {
-  const std::string card = concat("the ", gpu.name, " (compute capability ", gpu.capability / 10, ".", gpu.capability % 10, ")");
+  const std::string card = concat("the ", gpu.name, " (compute capability ", gpu.capability / 10,
+                                  ".", gpu.capability % 10, ")");
   switch (obstacle) {
     case Obstacle::Dtype:
-      return concat("it takes ", dtypes_of(task.options.kernel.value_or(KernelChoice{})), ", not ", name_of(task.dtype));
+      return concat("it takes ", dtypes_of(task.options.kernel.value_or(KernelChoice{})), ", not ",
+                    name_of(task.dtype));
     case Obstacle::Precision:
       return "float32 runs on tensor cores only with precision 'bf16x6' or 'fp16x3'";
     case Obstacle::NotHopper: return concat("it needs a Hopper GPU (9.0), not ", card);
     case Obstacle::NotBuilt:
-      return concat("this build has no such code for ", card, "; rebuild with it in TORCH_CUDA_ARCH_LIST");
+      return concat("this build has no such code for ", card,
+                    "; rebuild with it in TORCH_CUDA_ARCH_LIST");
     case Obstacle::NoBf16:
-      return concat("bfloat16 on tensor cores needs compute capability 8.0, and the code that runs on ", card, " is for 7.5");
+      return concat(
+          "bfloat16 on tensor cores needs compute capability 8.0, and the code that runs on ", card,
+          " is for 7.5");
     case Obstacle::SharedMemory: return concat("it needs more shared memory than ", card, " has");
     case Obstacle::BatchInvariance:
       return concat("cuBLAS cannot honour batch_invariant=True for ", name_of(task.dtype));
@@ -79,7 +86,8 @@ std::string in_words(Obstacle obstacle, const Task& task, const Gpu& gpu) {
 const char* reason_for_cublas(const Task& task, const Gpu& gpu) {
   if (is_complex(task.dtype)) return "only cuBLAS multiplies complex numbers";
   if (task.options.batch_invariant || is_integer(task.dtype)) return nullptr;
-  if (task.dtype == Dtype::F32 && task.options.precision == Precision::Tf32 && gpu.capability >= 80) {
+  if (task.dtype == Dtype::F32 && task.options.precision == Precision::Tf32 &&
+      gpu.capability >= 80) {
     return is_tiny_batch(task) ? nullptr : "TF32 is permitted, and only cuBLAS has it";
   }
   if (task.dtype == Dtype::F64 && !(gpu.capability == 90 && is_tiny_batch(task))) {

@@ -78,7 +78,8 @@ enum class Lanes : uint8_t { AlongK, AlongColumns, AlongRows };
 /// Neighbouring threads follow the lines of the larger operand.
 constexpr Lanes lanes_of(const Task& task, const Choice& choice) {
   const bool follows_b = task.n * 4 >= task.m || task.n >= 32;
-  if ((follows_b ? task.b : task.a).k_major) return choice.splits > 1 ? Lanes::AlongK : Lanes::AlongColumns;
+  if ((follows_b ? task.b : task.a).k_major)
+    return choice.splits > 1 ? Lanes::AlongK : Lanes::AlongColumns;
   return follows_b ? Lanes::AlongColumns : Lanes::AlongRows;
 }
 
@@ -91,7 +92,9 @@ constexpr int kMaxStages = 16;
 constexpr int kBarrierBytes = 1024;  ///< Also the alignment that the swizzle needs
 constexpr int kStagingBytesPerWarp = 4096;
 
-constexpr int consumers(const Config& config) { return config.has(kTakesTurns) ? 2 : config.parts(); }
+constexpr int consumers(const Config& config) {
+  return config.has(kTakesTurns) ? 2 : config.parts();
+}
 
 /// Two consumers need the producer's registers, and only a whole warpgroup can give them up.
 constexpr bool moves_registers(const Config& config) {
@@ -100,7 +103,9 @@ constexpr bool moves_registers(const Config& config) {
 
 constexpr int producer_warps(const Config& config) { return moves_registers(config) ? 4 : 2; }
 
-constexpr int threads(const Config& config) { return 128 * consumers(config) + 32 * producer_warps(config); }
+constexpr int threads(const Config& config) {
+  return 128 * consumers(config) + 32 * producer_warps(config);
+}
 
 constexpr bool stores_halves(const Task& task, const Choice& choice) {
   const bool activates = choice.config().has(kActivates);
@@ -113,7 +118,8 @@ constexpr int major_box_rows(int tile_rows) { return std::min(tile_rows, 64); }
 
 /// A K-major tile is one box, or one for each block of a pair. Where the last tile would reach 64
 /// rows or more past the operand, shorter boxes let the producer skip those.
-constexpr int rows_of_box(const Config& config, int tile_rows, int64_t rows, bool k_major, bool shared) {
+constexpr int rows_of_box(const Config& config, int tile_rows, int64_t rows, bool k_major,
+                          bool shared) {
   if (!k_major) return major_box_rows(tile_rows);
   const bool overhangs = round_up(rows, tile_rows) - rows >= 64;
   if (overhangs && config.arithmetic == Arithmetic::Half && tile_rows % 64 == 0) return 64;

@@ -14,7 +14,8 @@ constexpr int kAlignment = 16;
 constexpr int64_t kMaxSlabBytes = 40 << 10;
 
 bool is_aligned(const Matrix& matrix, int64_t pitch, int bytes) {
-  const int64_t strides = pitch | matrix.batch_stride[0] | matrix.batch_stride[1] | matrix.batch_stride[2];
+  const int64_t strides =
+      pitch | matrix.batch_stride[0] | matrix.batch_stride[1] | matrix.batch_stride[2];
   return (reinterpret_cast<uintptr_t>(matrix.data) | strides * size_of(matrix.dtype)) % bytes == 0;
 }
 
@@ -97,12 +98,13 @@ bool takes_tma_stores(const Matrix& matrix, const Problem& problem) {
 Store store_of(const Problem& problem) {
   const Epilogue& epilogue = problem.epilogue;
   const auto can_keep = [&](const Matrix& extra) {
-    return !extra.present() || (takes_tma_stores(extra, problem) && takes_tma_stores(problem.out, problem));
+    return !extra.present() ||
+           (takes_tma_stores(extra, problem) && takes_tma_stores(problem.out, problem));
   };
   const bool bias_at_most = problem.m == 1 || epilogue.addend.row_stride == 0;
-  if (!is_half(problem.out.dtype) || (problem.n > 1 && problem.out.col_stride != 1) || !bias_at_most ||
-      epilogue.multiplier.present() || epilogue.residual.present() || !can_keep(epilogue.preactivation) ||
-      !can_keep(problem.up_product)) {
+  if (!is_half(problem.out.dtype) || (problem.n > 1 && problem.out.col_stride != 1) ||
+      !bias_at_most || epilogue.multiplier.present() || epilogue.residual.present() ||
+      !can_keep(epilogue.preactivation) || !can_keep(problem.up_product)) {
     return Store::General;
   }
   return only_scales_and_adds(epilogue) && !problem.gated ? Store::Linear : Store::Activated;
@@ -116,7 +118,8 @@ bool has_slabs(const Problem& problem) {
   return problem.batch.extent[1] == 1 && std::max({m, n, k}) < kMaxSlabBytes &&
          is_compact(problem.a, m, k) && is_compact(problem.b, k, n) &&
          (footprint(problem.a, m, k) + footprint(problem.b, k, n)) * size_of(problem.a.dtype) +
-                 m * n * size_of(problem.out.dtype) <= kMaxSlabBytes;
+                 m * n * size_of(problem.out.dtype) <=
+             kMaxSlabBytes;
 }
 
 }  // namespace
@@ -146,14 +149,18 @@ Operand operand_of(const Matrix& matrix, int64_t rows, int64_t k, const Batch& b
   const auto merit = [](const Access& access, int64_t length, int64_t stride) {
     return std::tuple(access.contiguous, access.aligned, length > 1, -stride);
   };
-  const bool k_major = merit(along_k, k, matrix.col_stride) >= merit(along_rows, rows, matrix.row_stride);
+  const bool k_major =
+      merit(along_k, k, matrix.col_stride) >= merit(along_rows, rows, matrix.row_stride);
 
-  Operand operand{.matrix = matrix, .rows = static_cast<int>(rows), .access = k_major ? along_k : along_rows};
-  // The stride of a dimension of size 1 means nothing, so it is given the value that kernels expect.
+  Operand operand{
+      .matrix = matrix, .rows = static_cast<int>(rows), .access = k_major ? along_k : along_rows};
+  // The stride of a dimension of size 1 means nothing, so it is given the value that kernels
+  // expect.
   if (rows == 1) operand.matrix.row_stride = k_major ? 0 : 1;
   if (k == 1) operand.matrix.col_stride = k_major ? 1 : 0;
   int64_t elements = footprint(matrix, rows, k);
-  for (int dim = 0; dim < kBatchDims; ++dim) elements += (batch.extent[dim] - 1) * matrix.batch_stride[dim];
+  for (int dim = 0; dim < kBatchDims; ++dim)
+    elements += (batch.extent[dim] - 1) * matrix.batch_stride[dim];
   operand.end = advance(matrix.data, elements * size_of(matrix.dtype));
   return operand;
 }
@@ -164,10 +171,12 @@ Problem normalise(Problem problem) {
   if (problem.gated) return problem;
 
   const Matrix& out = problem.out;
-  const bool column_major = problem.m > 1 && out.row_stride == 1 && (problem.n == 1 || out.col_stride != 1);
+  const bool column_major =
+      problem.m > 1 && out.row_stride == 1 && (problem.n == 1 || out.col_stride != 1);
   // The tiled kernel has a tile for few rows but none for few columns. With a long K, how the
   // output is written matters little.
-  const bool ours_in_fp32 = problem.a.dtype == Dtype::F32 && problem.options.precision != Precision::Tf32;
+  const bool ours_in_fp32 =
+      problem.a.dtype == Dtype::F32 && problem.options.precision != Precision::Tf32;
   const bool few_columns = ours_in_fp32 && problem.n <= 16 && problem.m > 64 && problem.k >= 64;
   if (column_major || few_columns) transpose(problem);
   return problem;

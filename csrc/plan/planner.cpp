@@ -21,7 +21,8 @@ void check_limits(const Problem& problem) {
   }
   const Dtype dtype = problem.a.dtype;
   if (problem.epilogue.activation != Activation::None && (is_integer(dtype) || is_complex(dtype))) {
-    fail("activation '", name_of(problem.epilogue.activation), "' needs real floating-point inputs, not ", name_of(dtype));
+    fail("activation '", name_of(problem.epilogue.activation),
+         "' needs real floating-point inputs, not ", name_of(dtype));
   }
 }
 
@@ -34,7 +35,8 @@ bool is_wanted(int row, const Task& task, const Gpu& gpu) {
   if (const auto& forced = task.options.kernel) {
     // A row that is made for one kind of task stands, on any other, for its family.
     const int named = forced->config.value_or(row);
-    return config.family == forced->family && (named == row || (!task.gated && !suits(kConfigs[named])));
+    return config.family == forced->family &&
+           (named == row || (!task.gated && !suits(kConfigs[named])));
   }
   if (reason_for_cublas(task, gpu) != nullptr) return config.family == Family::Cublas;
   return is_considered(config, task, gpu);
@@ -43,7 +45,8 @@ bool is_wanted(int row, const Task& task, const Gpu& gpu) {
 [[noreturn]] void refuse(const Task& task, const Gpu& gpu) {
   Obstacle nearest = Obstacle::Dtype;
   for (int row = 0; row < kConfigCount; ++row) {
-    if (is_wanted(row, task, gpu)) nearest = std::max(nearest, obstacle_to(kConfigs[row], task, gpu));
+    if (is_wanted(row, task, gpu))
+      nearest = std::max(nearest, obstacle_to(kConfigs[row], task, gpu));
   }
   const auto& forced = task.options.kernel;
   if (!forced) fail("no kernel can run this product: ", in_words(nearest, task, gpu));
@@ -58,7 +61,8 @@ struct Ranking {
 
 Ranking rank(Task task, const Gpu& gpu) {
   // An empty product runs nothing, but is refused or named as its smallest sibling would be.
-  for (int64_t* size : {&task.m, &task.n, &task.k, &task.matrices}) *size = std::max<int64_t>(*size, 1);
+  for (int64_t* size : {&task.m, &task.n, &task.k, &task.matrices})
+    *size = std::max<int64_t>(*size, 1);
   Ranking ranking;
   for (const Choice& choice : candidates(task, gpu)) {
     const double microseconds = estimate_microseconds(task, choice, gpu);
@@ -76,8 +80,8 @@ Ranking rank_once(const Task& task, const Gpu& gpu) {
   };
   constexpr int kBits = 8;
   thread_local std::vector<Entry> entries(1 << kBits);
-  uint64_t hash = (task.a.k_major ? 1 : 0) + (task.b.k_major ? 2 : 0) + 4 * static_cast<int>(task.store) +
-                  16 * static_cast<int>(task.dtype);
+  uint64_t hash = (task.a.k_major ? 1 : 0) + (task.b.k_major ? 2 : 0) +
+                  4 * static_cast<int>(task.store) + 16 * static_cast<int>(task.dtype);
   for (const int64_t size : {task.m, task.n, task.k, task.matrices}) {
     hash = (hash + size) * 0x9e3779b97f4a7c15;
   }
@@ -107,19 +111,23 @@ int64_t workspace_of(const Pass& pass) {
 Plan plan_of(const RankedPass& ranked, const Gpu& gpu) {
   const Pass& pass = ranked.pass;
   if (!ranked.ranking.best) refuse(pass.task, gpu);
-  return {.family = pass.choice.config().family, .workspace_bytes = workspace_of(pass), .gpu = gpu, .main = pass};
+  return {.family = pass.choice.config().family,
+          .workspace_bytes = workspace_of(pass),
+          .gpu = gpu,
+          .main = pass};
 }
 
 bool gates_in_one_pass(const RankedPass& ranked) {
   const Problem& problem = ranked.pass.problem;
   return ranked.ranking.best && ranked.pass.task.store == Store::Activated && problem.k > 0 &&
-         operand_of(problem.up.transposed(), problem.n, problem.k, problem.batch).access == ranked.pass.task.b;
+         operand_of(problem.up.transposed(), problem.n, problem.k, problem.batch).access ==
+             ranked.pass.task.b;
 }
 
 Plan plan_gated(const Problem& problem, const Gpu& gpu) {
   // Its address is not known yet; any aligned one plans alike.
-  const Matrix multiplier =
-      packed(advance(nullptr, 256), accumulator_of(problem.a.dtype), problem.m, problem.n, problem.batch);
+  const Matrix multiplier = packed(advance(nullptr, 256), accumulator_of(problem.a.dtype),
+                                   problem.m, problem.n, problem.batch);
   Problem gate = problem;
   gate.gated = false;
   gate.up = gate.up_product = {};
@@ -138,8 +146,10 @@ Plan plan_gated(const Problem& problem, const Gpu& gpu) {
   }
   Plan plan = plan_of(second, gpu);
   plan.up = first.pass;
-  plan.multiplier_bytes = round_up(problem.batch.count() * problem.m * problem.n * size_of(multiplier.dtype), 256);
-  plan.workspace_bytes = plan.multiplier_bytes + std::max(plan.workspace_bytes, plan_of(first, gpu).workspace_bytes);
+  plan.multiplier_bytes =
+      round_up(problem.batch.count() * problem.m * problem.n * size_of(multiplier.dtype), 256);
+  plan.workspace_bytes =
+      plan.multiplier_bytes + std::max(plan.workspace_bytes, plan_of(first, gpu).workspace_bytes);
   return plan;
 }
 

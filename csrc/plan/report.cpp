@@ -14,7 +14,8 @@ Precision precision_of(const Config& config) {
 }
 
 Precision precision_of(const Pass& pass) {
-  const bool tf32 = pass.choice.config().family == Family::Cublas && (pass.task.dtype == Dtype::F32 || pass.task.dtype == Dtype::C64) &&
+  const bool tf32 = pass.choice.config().family == Family::Cublas &&
+                    (pass.task.dtype == Dtype::F32 || pass.task.dtype == Dtype::C64) &&
                     pass.task.options.precision == Precision::Tf32;
   return tf32 ? Precision::Tf32 : precision_of(pass.choice.config());
 }
@@ -26,16 +27,20 @@ std::string reason_for(const Plan& plan) {
   if (plan.family == Family::Cublas) {
     return task.options.kernel ? "forced by the kernel option" : reason_for_cublas(task, plan.gpu);
   }
-  std::string reason = concat(task.options.kernel ? "forced by the kernel option; " : "", "the cheapest of ",
-                              candidates(task, plan.gpu).size(), " candidates by the cost model");
-  if (choice.splits > 1) reason += choice.splits_on_chip ? "; K is split within a block or cluster" : "; K is split through the workspace";
+  std::string reason =
+      concat(task.options.kernel ? "forced by the kernel option; " : "", "the cheapest of ",
+             candidates(task, plan.gpu).size(), " candidates by the cost model");
+  if (choice.splits > 1)
+    reason += choice.splits_on_chip ? "; K is split within a block or cluster"
+                                    : "; K is split through the workspace";
   if (choice.sharing != Sharing::None) reason += "; pairs of blocks share their loads";
   if (task.options.batch_invariant) reason += "; batch invariance rules out a split of K";
   if (task.dtype == Dtype::F32 && precision_of(plan.main) != task.options.precision) {
     const bool available = plan.gpu.has_hopper_code && task.options.precision != Precision::Tf32;
     reason += concat("; ieee runs because ", name_of(task.options.precision),
-                     available && !task.options.kernel ? " would not pay for splitting the operands at this size"
-                                                       : " is not available with this kernel, GPU and options");
+                     available && !task.options.kernel
+                         ? " would not pay for splitting the operands at this size"
+                         : " is not available with this kernel, GPU and options");
   }
   return reason;
 }
@@ -74,7 +79,8 @@ std::vector<ConfigSummary> config_summaries() {
                       .precision = std::string(name_of(precision_of(config))),
                       .tile = {config.tile.m, config.tile.n, config.tile.k}});
     for (size_t index = 0; index < kDtypeNames.size(); ++index) {
-      if (config.serves(static_cast<Dtype>(index))) summary.dtypes.push_back(static_cast<Dtype>(index));
+      if (config.serves(static_cast<Dtype>(index)))
+        summary.dtypes.push_back(static_cast<Dtype>(index));
     }
   }
   return summaries;

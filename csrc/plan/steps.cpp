@@ -57,7 +57,8 @@ Copy redirect(Operand& operand, const Pass& pass, Arena& arena) {
 
 void place_ranges(Copy& copy, Arena& arena) {
   const int64_t rows = copy.source.rows;
-  copy.ranges = static_cast<RowRange*>(arena.take(copy.batch.count() * rows * int64_t{sizeof(RowRange)}));
+  copy.ranges =
+      static_cast<RowRange*>(arena.take(copy.batch.count() * rows * int64_t{sizeof(RowRange)}));
   copy.range_stride = packed(nullptr, Dtype::F32, rows, 1, copy.batch).batch_stride;
 }
 
@@ -66,8 +67,8 @@ void finish_later(const Pass& pass, int splits, Arena& arena, Steps& steps) {
   const Problem& problem = pass.problem;
   const Dtype dtype = accumulator_of(problem.a.dtype);
   const int64_t elements = problem.batch.count() * problem.m * problem.n;
-  const Matrix partials =
-      packed(arena.take(splits * elements * size_of(dtype)), dtype, problem.m, problem.n, problem.batch);
+  const Matrix partials = packed(arena.take(splits * elements * size_of(dtype)), dtype, problem.m,
+                                 problem.n, problem.batch);
   Output& output = steps.product.output;
   steps.finish = {partials, splits, elements, problem.batch, output};
   output = {.m = output.m, .n = output.n, .matrix = partials, .split_stride = elements};
@@ -77,14 +78,17 @@ void fit_to_cublas(const Pass& pass, Arena& arena, Steps& steps) {
   const Problem& problem = pass.problem;
   const Matrix& out = problem.out;
   const Matrix& addend = problem.epilogue.addend;
-  const bool by_rows = (problem.n == 1 || out.col_stride == 1) && (problem.m == 1 || out.row_stride >= problem.n);
+  const bool by_rows =
+      (problem.n == 1 || out.col_stride == 1) && (problem.m == 1 || out.row_stride >= problem.n);
   if (!by_rows || !only_scales_and_adds(problem.epilogue) ||
       (addend.present() && size_of(addend.dtype) > size_of(out.dtype))) {
     finish_later(pass, 1, arena, steps);
   } else if (addend.present() && addend.data != out.data) {
     Output copy = steps.product.output;
     copy.epilogue = {.addend = addend};
-    steps.prefill = {.partials = {.dtype = accumulator_of(problem.a.dtype)}, .batch = problem.batch, .output = copy};
+    steps.prefill = {.partials = {.dtype = accumulator_of(problem.a.dtype)},
+                     .batch = problem.batch,
+                     .output = copy};
   }
 }
 
@@ -103,15 +107,16 @@ Steps lay_out(const Pass& pass, void* workspace) {
   const Choice& choice = pass.choice;
   const Config& config = choice.config();
   Arena arena(workspace);
-  Steps steps{.product = {.batch = problem.batch,
-                          .k = static_cast<int>(problem.k),
-                          .a = operand_of(problem.a, problem.m, problem.k, problem.batch),
-                          .b = operand_of(problem.b.transposed(), problem.n, problem.k, problem.batch),
-                          .output = {.m = static_cast<int>(problem.m),
-                                     .n = static_cast<int>(problem.n),
-                                     .plain = is_plain(problem.epilogue),
- .matrix = problem.out,
-                                     .epilogue = problem.epilogue}}};
+  Steps steps{
+      .product = {.batch = problem.batch,
+                  .k = static_cast<int>(problem.k),
+                  .a = operand_of(problem.a, problem.m, problem.k, problem.batch),
+                  .b = operand_of(problem.b.transposed(), problem.n, problem.k, problem.batch),
+                  .output = {.m = static_cast<int>(problem.m),
+                             .n = static_cast<int>(problem.n),
+                             .plain = is_plain(problem.epilogue),
+                             .matrix = problem.out,
+                             .epilogue = problem.epilogue}}};
   if (problem.k == 0) {
     finish_later(pass, 0, arena, steps);
     return steps;

@@ -10,8 +10,8 @@ namespace tcmm {
 /// How an operand, seen as rows by K, lies in memory. A line is a run along its major direction.
 struct Access {
   bool k_major = true;
-  bool contiguous = true;  ///< Each line has stride 1
-  bool aligned = true;     ///< Each line is contiguous and starts on a 16-byte boundary
+  bool contiguous = true;    ///< Each line has stride 1
+  bool aligned = true;       ///< Each line is contiguous and starts on a 16-byte boundary
   bool word_aligned = true;  ///< The same on a 4-byte boundary
 
   bool operator==(const Access&) const = default;

@@ -17,7 +17,9 @@ auto& tests() {
 
 }  // namespace
 
-Registration::Registration(std::string_view name, void (*body)()) { tests().emplace_back(name, body); }
+Registration::Registration(std::string_view name, void (*body)()) {
+  tests().emplace_back(name, body);
+}
 
 void expect(bool condition, std::string_view note, std::source_location where) {
   if (!condition) throw std::logic_error(concat(where.file_name(), ":", where.line(), " ", note));

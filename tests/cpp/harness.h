@@ -17,7 +17,7 @@ void expect(bool condition, std::string_view note = {},
 
 }  // namespace tcmm::test
 
-#define TCMM_TEST(name)                                                    \
-  void name();                                                             \
+#define TCMM_TEST(name)                                              \
+  void name();                                                       \
   const ::tcmm::test::Registration name##_registration(#name, name); \
   void name()

@@ -35,7 +35,8 @@ TCMM_TEST(normalising_keeps_every_term) {
     problem.batch = {{{random.size(3), random.size(3), random.size(3)}}};
     const auto draw = [&](int64_t rows, int64_t cols, bool broadcasts) {
       Batch batch = problem.batch;
-      for (int64_t& extent : batch.extent.value) extent = broadcasts && random.below(2) == 0 ? 1 : extent;
+      for (int64_t& extent : batch.extent.value)
+        extent = broadcasts && random.below(2) == 0 ? 1 : extent;
       void* data = advance(nullptr, 256);
       return random.below(3) == 0 ? packed(data, Dtype::F32, cols, rows, batch).transposed()
                                   : packed(data, Dtype::F32, rows, cols, batch);
@@ -55,7 +56,8 @@ TCMM_TEST(rows_of_size_one_fold_whatever_their_stride) {
   Problem problem = packed_problem(Dtype::BF16, 1, 4096, 4096, 384);
   problem.a.row_stride = 1572864;
   problem.b.batch_stride = {};
-  expect(task_of(normalise(problem)) == task_of(normalise(packed_problem(Dtype::BF16, 384, 4096, 4096))));
+  expect(task_of(normalise(problem)) ==
+         task_of(normalise(packed_problem(Dtype::BF16, 384, 4096, 4096))));
 }
 
 TCMM_TEST(alignment_needs_the_address_and_every_stride) {
@@ -67,7 +69,8 @@ TCMM_TEST(alignment_needs_the_address_and_every_stride) {
   };
   expect(access_after([](Matrix&) {}) == Access{true, true, true});
   expect(access_after([](Matrix& a) { a = a.transposed(); }) == Access{false, true, true});
-  expect(access_after([](Matrix& a) { a.data = advance(a.data, 2); }) == Access{true, true, false, false});
+  expect(access_after([](Matrix& a) { a.data = advance(a.data, 2); }) ==
+         Access{true, true, false, false});
   expect(access_after([](Matrix& a) { a.row_stride = 65; }) == Access{true, true, false, false});
   expect(access_after([](Matrix& a) { a.batch_stride[0] += 4; }) == Access{true, true, false});
   expect(!access_after([](Matrix& a) { a.col_stride = 2; }).contiguous);

@@ -21,7 +21,8 @@ Problem random_problem(Random& random) {
   const int multiple = random.below(2) == 0 ? 1 : 64;
   const auto size = [&] { return round_up(random.size(16384), multiple); };
   const std::array sizes{size(), size(), size()};
-  Problem problem = packed_problem(dtype, sizes[0], sizes[1], sizes[2], random.below(4) == 0 ? random.size(64) : 1);
+  Problem problem = packed_problem(dtype, sizes[0], sizes[1], sizes[2],
+                                   random.below(4) == 0 ? random.size(64) : 1);
   problem.options.precision = static_cast<Precision>(random.below(4));
   return problem;
 }
@@ -43,17 +44,23 @@ void expect_fit(const Task& task, const Choice& choice, const Gpu& gpu) {
   const Config& config = choice.config();
   if (config.family == Family::Cublas) return;
   expect(choice.splits <= ceil_div(task.k, config.tile.k), config.name);
-  if (choice.splits_in_workspace()) expect(choice.splits * task.matrices * task.m * task.n * 4 <= kMaxSplitBytes);
-  if (config.family == Family::Wmma) expect(wmma::shared_bytes(config) <= gpu.shared_bytes_per_block);
-  if (config.family == Family::Tiled) expect(tiled::shared_bytes(config) <= gpu.shared_bytes_per_block);
+  if (choice.splits_in_workspace())
+    expect(choice.splits * task.matrices * task.m * task.n * 4 <= kMaxSplitBytes);
+  if (config.family == Family::Wmma)
+    expect(wmma::shared_bytes(config) <= gpu.shared_bytes_per_block);
+  if (config.family == Family::Tiled)
+    expect(tiled::shared_bytes(config) <= gpu.shared_bytes_per_block);
   if (config.family != Family::Wgmma) return;
 
   const wgmma::Layout layout = wgmma::layout(task, choice, gpu);
   const int64_t blocks = wgmma::blocks(schedule_shape(task, choice).items(), choice, gpu);
   expect(gpu.has_hopper_code, config.name);
-  expect(layout.stages > (config.splits_floats() ? 3 : 1), "a consumer holds stages while it waits for the next");
-  expect(layout.stage_bytes % 1024 == 0 && layout.a_bytes % 1024 == 0, "the swizzle needs this alignment");
-  expect(blocks % choice.cluster_size() == 0 && blocks <= int64_t{gpu.sm_count} * choice.blocks_per_sm);
+  expect(layout.stages > (config.splits_floats() ? 3 : 1),
+         "a consumer holds stages while it waits for the next");
+  expect(layout.stage_bytes % 1024 == 0 && layout.a_bytes % 1024 == 0,
+         "the swizzle needs this alignment");
+  expect(blocks % choice.cluster_size() == 0 &&
+         blocks <= int64_t{gpu.sm_count} * choice.blocks_per_sm);
 }
 
 TCMM_TEST(every_candidate_fits_every_card) {
@@ -105,9 +112,11 @@ TCMM_TEST(batch_invariance_fixes_the_arithmetic_whatever_the_shape) {
     if (is_integer(sample.a.dtype)) continue;
     std::set<Arithmetic> kinds;
     for (int other = 0; other < 10; ++other) {
-      Problem problem = packed_problem(sample.a.dtype, random.size(8192), random.size(8192), sample.k, random.size(8));
+      Problem problem = packed_problem(sample.a.dtype, random.size(8192), random.size(8192),
+                                       sample.k, random.size(8));
       problem.options = {.precision = sample.options.precision, .batch_invariant = true};
-      const Choice choice = make_plan(problem, known_gpu(kCards[trial % kCards.size()])).main.choice;
+      const Choice choice =
+          make_plan(problem, known_gpu(kCards[trial % kCards.size()])).main.choice;
       expect(choice.splits == 1 && choice.config().family != Family::Cublas);
       kinds.insert(choice.config().arithmetic);
     }
@@ -124,13 +133,15 @@ TCMM_TEST(workspace_holds_only_padded_copies_and_partial_sums) {
     const auto [m, n, k] = sizes;
     const Plan plan = make_plan(packed_problem(Dtype::F16, m, n, k), gpu);
     const int64_t padded = 2 * (m * round_up(k, 64) + k * round_up(n, 64)) + 1024;
-    expect(plan.workspace_bytes <= padded + (plan.main.choice.splits_in_workspace() ? kMaxSplitBytes : 0));
+    expect(plan.workspace_bytes <=
+           padded + (plan.main.choice.splits_in_workspace() ? kMaxSplitBytes : 0));
   }
 }
 
 TCMM_TEST(refusals_name_their_cause) {
   const Gpu gpu = known_gpu("H100");
-  expect(refusal(packed_problem(Dtype::F16, int64_t{1} << 31, 2, 2), gpu).find("at most") != std::string::npos);
+  expect(refusal(packed_problem(Dtype::F16, int64_t{1} << 31, 2, 2), gpu).find("at most") !=
+         std::string::npos);
   Problem problem = packed_problem(Dtype::F32, 64, 64, 64);
   problem.options.kernel = KernelChoice{Family::Wmma};
   expect(refusal(problem, gpu).find("takes float16, bfloat16, not float32") != std::string::npos);

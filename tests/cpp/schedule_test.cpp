@@ -16,7 +16,8 @@ Schedule::Shape random_shape(Random& random) {
                         .matrices = random.size(4),
                         .tile = {64 << random.below(3), 32 * (2 + random.below(7)), 64},
                         .sharing = static_cast<Sharing>(random.below(3))};
-  if (shape.sharing == Sharing::None) shape.splits = 1 + random.below(static_cast<int>(ceil_div(shape.k, 64)));
+  if (shape.sharing == Sharing::None)
+    shape.splits = 1 + random.below(static_cast<int>(ceil_div(shape.k, 64)));
   return shape;
 }
 
@@ -43,14 +44,16 @@ TCMM_TEST(every_tile_gets_each_of_its_k_tiles_once) {
       expect(work.row % shape.tile.m == 0 && work.col % shape.tile.n == 0 && work.k_tiles > 0);
       expect(work.matrix < shape.matrices && work.row >= 0 && work.col >= 0);
       if (work.row >= shape.m || work.col >= shape.n) {
-        expect(shape.sharing != Sharing::None && item % 2 == 1, "only a pair's second tile may lie outside");
+        expect(shape.sharing != Sharing::None && item % 2 == 1,
+               "only a pair's second tile may lie outside");
         continue;
       }
       int& k_done = covered[{work.matrix, work.row, work.col}];
       expect(work.k_begin == k_done, "splits ascend with no gap or overlap");
       k_done += work.k_tiles;
     }
-    expect(std::ssize(covered) == shape.matrices * ceil_div(shape.m, shape.tile.m) * ceil_div(shape.n, shape.tile.n));
+    expect(std::ssize(covered) ==
+           shape.matrices * ceil_div(shape.m, shape.tile.m) * ceil_div(shape.n, shape.tile.n));
     for (const auto& [tile, k_done] : covered) expect(k_done == ceil_div(shape.k, shape.tile.k));
   }
 }

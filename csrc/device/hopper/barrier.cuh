@@ -32,9 +32,11 @@ struct Mbarrier {
 
   /// The barrier may be another block's.
   TCMM_DEVICE void arrive_in_cluster_if(bool wanted) const {
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cluster.b64 _, [%0]; }" ::"r"(address),
-                 "r"(int{wanted})
-                 : "memory");
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cluster.b64 _, [%0]; }" ::
+            "r"(address),
+        "r"(int{wanted})
+        : "memory");
   }
 
   TCMM_DEVICE void arrive_expecting(int bytes) const {
@@ -70,9 +72,11 @@ TCMM_DEVICE void meet_cluster() {
 template <class T>
 TCMM_DEVICE void send_quad(uint32_t target, const T* values, Mbarrier arrived) {
   const auto bits = [&](int i) { return cuda::std::bit_cast<uint32_t>(values[i]); };
-  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(target),
-               "r"(bits(0)), "r"(bits(1)), "r"(bits(2)), "r"(bits(3)), "r"(arrived.address)
-               : "memory");
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, "
+      "[%5];" ::"r"(target),
+      "r"(bits(0)), "r"(bits(1)), "r"(bits(2)), "r"(bits(3)), "r"(arrived.address)
+      : "memory");
 }
 
 /// True in one lane of a converged warp.

@@ -16,7 +16,7 @@ struct Box {
   BatchIndex batch;
 };
 
-#define TCMM_BOX_OPERANDS(map, box)                                                             \
+#define TCMM_BOX_OPERANDS(map, box)                                                          \
   "l"(&(map)), "r"((box).inner), "r"((box).outer), "r"((box).batch[0]), "r"((box).batch[1]), \
       "r"((box).batch[2])
 
@@ -24,7 +24,8 @@ TCMM_DEVICE void prefetch_map(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-/// `for_pair` writes to the same address, and signals the same barrier, in both blocks of the cluster.
+/// `for_pair` writes to the same address, and signals the same barrier, in both blocks of the
+/// cluster.
 TCMM_DEVICE void load_box(const CUtensorMap& map, const Box& box, uint32_t target, Mbarrier full,
                           bool for_pair, uint64_t cache_policy) {
   asm volatile(
@@ -32,7 +33,8 @@ TCMM_DEVICE void load_box(const CUtensorMap& map, const Box& box, uint32_t targe
       "@!pair cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
       ".L2::cache_hint [%6], [%0, {%1, %2, %3, %4, %5}], [%7], %9;\n"
       "@pair cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      ".multicast::cluster.L2::cache_hint [%6], [%0, {%1, %2, %3, %4, %5}], [%7], %10, %9; }" ::TCMM_BOX_OPERANDS(map, box),
+      ".multicast::cluster.L2::cache_hint [%6], [%0, {%1, %2, %3, %4, %5}], [%7], %10, %9; }" ::
+          TCMM_BOX_OPERANDS(map, box),
       "r"(target), "r"(full.address), "r"(int{for_pair}), "l"(cache_policy), "h"(uint16_t{0b11})
       : "memory");
 }
@@ -57,11 +59,13 @@ TCMM_DEVICE void wait_for_store_sources() {
 /// Makes this thread's writes to shared memory visible to TMA.
 TCMM_DEVICE void fence_for_tma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-/// Stores four 8x8 matrices of 16-bit values; lane i gives the address of row i % 8 of matrix i / 8.
+/// Stores four 8x8 matrices of 16-bit values; lane i gives the address of row i % 8 of matrix i
+/// / 8.
 TCMM_DEVICE void store_matrices(uint32_t row_address, const uint32_t* pairs) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address),
-               "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
-               : "memory");
+  asm volatile(
+      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address),
+      "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
+      : "memory");
 }
 
 }  // namespace tcmm::hopper

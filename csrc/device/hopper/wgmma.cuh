@@ -6,7 +6,8 @@
 #include "device/numeric.cuh"
 
 // Warpgroup matrix instructions: a 64 x N product over 32 bytes of K, both operands in shared
-// memory. Sum i of lane l in warp w is row 16w + l/4 + 8(i/2 % 2), column 8(i/4) + 2(l % 4) + i % 2.
+// memory. Sum i of lane l in warp w is row 16w + l/4 + 8(i/2 % 2), column 8(i/4) + 2(l % 4) + i
+// % 2.
 namespace tcmm::hopper {
 
 constexpr int kWarpgroupThreads = 128;
@@ -23,7 +24,8 @@ TCMM_DEVICE uint64_t describe_tile(uint32_t address, int offset, int step) {
   constexpr uint64_t kNextEightLines = 8 * kLineBytes / 16;
   constexpr uint32_t kNextBox = kKMajor ? 1 : 64 * kLineBytes / 16;
   constexpr uint32_t kNextStep = kKMajor ? 2 : kLineBytes;
-  const uint32_t low = (address & 0x3ffff) / 16 + ((kNextBox << 16) + offset / 16 + step * kNextStep);
+  const uint32_t low =
+      (address & 0x3ffff) / 16 + ((kNextBox << 16) + offset / 16 + step * kNextStep);
   return kSwizzle << 62 | kNextEightLines << 32 | low;
 }
 

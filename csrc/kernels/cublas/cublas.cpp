@@ -69,7 +69,8 @@ void launch(const Product& product, Precision precision, cublasContext* handle) 
   const Dtype dtype = a.matrix.dtype;
   const bool wide = dtype == Dtype::F64 || dtype == Dtype::C128;
   cublasComputeType_t compute = wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
-  if (!wide && !is_half(dtype) && precision == Precision::Tf32) compute = CUBLAS_COMPUTE_32F_FAST_TF32;
+  if (!wide && !is_half(dtype) && precision == Precision::Tf32)
+    compute = CUBLAS_COMPUTE_32F_FAST_TF32;
 
   const Scalar alpha(output.epilogue.alpha);
   const Scalar beta(output.epilogue.addend.present() ? output.epilogue.beta : Coefficient{0, 0, 0});
@@ -82,7 +83,8 @@ void launch(const Product& product, Precision precision, cublasContext* handle) 
 
   // One call covers the longest batch dimension.
   Batch calls = product.batch;
-  const auto longest = static_cast<int>(std::ranges::max_element(calls.extent.value) - calls.extent.value);
+  const auto longest =
+      static_cast<int>(std::ranges::max_element(calls.extent.value) - calls.extent.value);
   const int64_t count = std::exchange(calls.extent[longest], 1);
   const ExactSums exact(handle);
   for (uint32_t call = 0; call < calls.count(); ++call) {

@@ -24,7 +24,8 @@ __global__ __launch_bounds__(kThreads, 4) void kernel(const __grid_constant__ Fi
   wait_for_previous_kernel();
   let_next_kernel_start();
   if (!inside) return;
-  const Sum* partials = elements<Sum>(step.partials) + step.partials.offset(at.batch, at.row, at.col);
+  const Sum* partials =
+      elements<Sum>(step.partials) + step.partials.offset(at.batch, at.row, at.col);
   Sum sums[kRows] = {};
 #pragma unroll 1
   for (int first = 0; first < step.splits; first += kSplitsAtOnce) {

@@ -31,7 +31,8 @@ template <class T>
 TCMM_DEVICE void write(const Copy& copy, const Place& at, int plane, const Group<T>& group) {
   const Matrix& target = copy.target.matrix;
   const int64_t row = int64_t{plane} * copy.target.rows + at.row;
-  if (at.inside) *reinterpret_cast<Group<T>*>(elements<T>(target) + target.offset(at.batch, row, at.k)) = group;
+  if (at.inside)
+    *reinterpret_cast<Group<T>*>(elements<T>(target) + target.offset(at.batch, row, at.k)) = group;
 }
 
 template <class T>
@@ -52,7 +53,8 @@ struct CutIntoLimbs {
     for (int limb = 0; limb < sizeof(T); ++limb) {
       Group<uint8_t> bytes;
 #pragma unroll
-      for (int i = 0; i < kGroup; ++i) bytes.value[i] = static_cast<uint8_t>(group.value[i] >> (8 * limb));
+      for (int i = 0; i < kGroup; ++i)
+        bytes.value[i] = static_cast<uint8_t>(group.value[i] >> (8 * limb));
       write(copy, at, limb, bytes);
     }
   }
@@ -64,14 +66,16 @@ struct FindLargest {
   static TCMM_DEVICE void use(const Copy& copy, const Place& at, const Group<float>& group) {
     float largest = 0;
 #pragma unroll
-    for (const float x : group.value) largest = fabsf(x) <= FLT_MAX ? fmaxf(largest, fabsf(x)) : largest;
+    for (const float x : group.value)
+      largest = fabsf(x) <= FLT_MAX ? fmaxf(largest, fabsf(x)) : largest;
 #pragma unroll
     for (int mask = 1; mask < kGroupsPerRow; mask *= 2) {
       largest = fmaxf(largest, __shfl_xor_sync(kAllLanes, largest, mask));
     }
     // Floats that are not negative order as their bits do.
     if (at.inside && at.k % kTileK == 0) {
-      atomicMax(reinterpret_cast<int*>(&copy.ranges_of(at.batch)[at.row].largest), __float_as_int(largest));
+      atomicMax(reinterpret_cast<int*>(&copy.ranges_of(at.batch)[at.row].largest),
+                __float_as_int(largest));
     }
   }
 };

@@ -17,7 +17,8 @@ inline Job realign_job(const Copy& copy) {
   const auto across = static_cast<uint32_t>(ceil_div(line_bytes(copy), kChunkBytes));
   const uint32_t lines = copy.source.access.k_major ? copy.source.rows : copy.k;
   const auto chunks = static_cast<uint32_t>(copy.batch.count() * lines * across);
-  return {copy, Divisor(across), Divisor(lines), chunks, ceil_div(chunks, kThreads * kChunksPerThread)};
+  return {copy, Divisor(across), Divisor(lines), chunks,
+          ceil_div(chunks, kThreads * kChunksPerThread)};
 }
 
 /// Copies lines from any address to aligned ones, with 16-byte accesses on both sides.
@@ -39,8 +40,10 @@ __global__ __launch_bounds__(kThreads) void realign(const __grid_constant__ Jobs
     const int64_t place = int64_t{job.across.pop_digit(index)} * kChunkBytes;
     const int64_t line = job.down.pop_digit(index);
     const BatchIndex batch = job.copy.batch.index(inside ? index : 0);
-    sources[i] = elements<char>(from.matrix) + (from.matrix.offset(batch) + line * from.pitch()) * size + place;
-    targets[i] = elements<char>(to.matrix) + (to.matrix.offset(batch) + line * to.pitch()) * size + place;
+    sources[i] = elements<char>(from.matrix) +
+                 (from.matrix.offset(batch) + line * from.pitch()) * size + place;
+    targets[i] =
+        elements<char>(to.matrix) + (to.matrix.offset(batch) + line * to.pitch()) * size + place;
     bytes[i] = inside ? static_cast<int>(min(length - place, int64_t{kChunkBytes})) : 0;
   }
 
@@ -51,7 +54,8 @@ __global__ __launch_bounds__(kThreads) void realign(const __grid_constant__ Jobs
   for (int i = 0; i < kChunksPerThread; ++i) chunks[i].fetch(sources[i], bytes[i], from.end);
 #pragma unroll
   for (int i = 0; i < kChunksPerThread; ++i) {
-    if (bytes[i] > 0) *reinterpret_cast<uint4*>(targets[i]) = chunks[i].value(sources[i], bytes[i], from.end);
+    if (bytes[i] > 0)
+      *reinterpret_cast<uint4*>(targets[i]) = chunks[i].value(sources[i], bytes[i], from.end);
   }
 }
 

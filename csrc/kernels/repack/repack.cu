@@ -14,7 +14,8 @@ struct Copies {
 
   void run(void (*kernel)(Jobs), Job (*make_job)(const Copy&), bool backwards = false) const {
     const Jobs jobs{{make_job(first), second != nullptr ? make_job(*second) : Job{}}, backwards};
-    tcmm::launch(kernel, {int64_t{jobs.jobs[0].blocks} + jobs.jobs[1].blocks, kThreads}, jobs, queue);
+    tcmm::launch(kernel, {int64_t{jobs.jobs[0].blocks} + jobs.jobs[1].blocks, kThreads}, jobs,
+                 queue);
   }
 
   template <class Use>
@@ -26,8 +27,9 @@ struct Copies {
   template <Arithmetic kArithmetic>
   void cut_into_pieces() const {
     const RowRange* end = second->ranges + second->batch.count() * second->source.rows;
-    check_cuda(cudaMemsetAsync(first.ranges, 0, (end - first.ranges) * sizeof(RowRange), queue.stream),
-               "clearing the rows' ranges");
+    check_cuda(
+        cudaMemsetAsync(first.ranges, 0, (end - first.ranges) * sizeof(RowRange), queue.stream),
+        "clearing the rows' ranges");
     gather_as<FindLargest>();
     gather_as<CutIntoPieces<kArithmetic>>(true);
   }
@@ -44,7 +46,8 @@ struct Copies {
         return size == 8 ? gather_as<Keep<uint64_t>>() : gather_as<Keep<uint4>>();
       case CopyKind::Limbs:
         if (size == 2) return gather_as<CutIntoLimbs<uint16_t>>();
-        return size == 4 ? gather_as<CutIntoLimbs<uint32_t>>() : gather_as<CutIntoLimbs<uint64_t>>();
+        return size == 4 ? gather_as<CutIntoLimbs<uint32_t>>()
+                         : gather_as<CutIntoLimbs<uint64_t>>();
       case CopyKind::Bf16Pieces: return cut_into_pieces<Arithmetic::Bf16x6>();
       case CopyKind::Fp16Pieces: return cut_into_pieces<Arithmetic::Fp16x3>();
     }

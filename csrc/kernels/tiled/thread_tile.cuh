@@ -26,7 +26,8 @@ class ThreadTile {
   /// load while the other is multiplied.
   TCMM_DEVICE void read(Stage& stage, int k) {
 #pragma unroll
-    for (int i = 0; i < kDown; ++i) a_[k % 2][i] = stage.a.quad(k, warp_row_ + i * kStripRows + lane_row());
+    for (int i = 0; i < kDown; ++i)
+      a_[k % 2][i] = stage.a.quad(k, warp_row_ + i * kStripRows + lane_row());
 #pragma unroll
     for (int j = 0; j < kAcross; ++j) {
       b_[k % 2][j] = stage.b.quad(k, warp_col_ + j * kStripColumns + lane_col());
@@ -40,18 +41,20 @@ class ThreadTile {
       for (int step = 0; step < kPart.n; ++step) {
         // Turning round at the end of a row lets each instruction reuse an operand of the last.
         const int j = i % 2 == 0 ? step : kPart.n - 1 - step;
-        sums_[i][j] = multiply_add(a_[k % 2][i / 4].value[i % 4], b_[k % 2][j / 4].value[j % 4], sums_[i][j]);
+        sums_[i][j] =
+            multiply_add(a_[k % 2][i / 4].value[i % 4], b_[k % 2][j / 4].value[j % 4], sums_[i][j]);
       }
     }
   }
 
   /// `at` is the corner of the block's tile.
   TCMM_DEVICE void store(const Output& output, const Position& at, void* shared) const {
-    auto& strip = static_cast<Strip<Sum, kStripRows, kStripColumns, kStripColumns>*>(shared)[warp_index()];
+    auto& strip =
+        static_cast<Strip<Sum, kStripRows, kStripColumns, kStripColumns>*>(shared)[warp_index()];
 #pragma unroll 1
     for (int index = 0; index < kDown * kAcross; ++index) {
       visit_index<kDown * kAcross>(index, [&](auto fixed) {
-        // Scalar stores: a vector store would tie the sums to registers whose banks clash.
+      // Scalar stores: a vector store would tie the sums to registers whose banks clash.
 #pragma unroll
         for (int i = 0; i < 16; ++i) {
           const_cast<volatile Sum&>(strip.values[lane_row() + i / 4][lane_col() + i % 4]) =
@@ -60,7 +63,8 @@ class ThreadTile {
       });
       const Position corner{at.batch, at.row + warp_row_ + index / kAcross * kStripRows,
                             at.col + warp_col_ + index % kAcross * kStripColumns, at.split};
-      strip.drain(corner, [&](const Position& mine, auto& sums) { finish_column(output, mine, sums); });
+      strip.drain(corner,
+                  [&](const Position& mine, auto& sums) { finish_column(output, mine, sums); });
     }
   }
 

@@ -16,7 +16,9 @@ template <class Sum, int kRows, int kTileK>
 struct alignas(16) SharedTile {
   Sum value[kTileK][kRows + kPadding];
 
-  TCMM_DEVICE Quad<Sum>& quad(int k, int row) { return reinterpret_cast<Quad<Sum>&>(value[k][row]); }
+  TCMM_DEVICE Quad<Sum>& quad(int k, int row) {
+    return reinterpret_cast<Quad<Sum>&>(value[k][row]);
+  }
 };
 
 /// Carries tiles through registers, in quads that run along the operand's lines. A `kWhole` load
@@ -83,7 +85,8 @@ class TileLoader {
     for (int i = 0; i < kQuads; ++i) {
       if constexpr (kKMajor) {
 #pragma unroll
-        for (int j = 0; j < 4; ++j) tile.value[k_ + j][row_ + i * kLineStep<true>] = quads_[i].value[j];
+        for (int j = 0; j < 4; ++j)
+          tile.value[k_ + j][row_ + i * kLineStep<true>] = quads_[i].value[j];
       } else {
         tile.quad(k_ + i * kLineStep<false>, row_) = quads_[i];
       }

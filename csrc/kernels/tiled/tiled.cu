@@ -24,7 +24,8 @@ __global__ __launch_bounds__(kConfigs[kRow].parts(), kConfigs[kRow].blocks_per_s
   Sums sums;
 
   // Multiplies the current stage, and moves the next tile from registers to the other. The tile
-  // after that is fetched before the barrier, or the compiler would put off the loads until too late.
+  // after that is fetched before the barrier, or the compiler would put off the loads until too
+  // late.
   const auto step = [&](auto fetch, auto deposit) {
 #pragma unroll
     for (int k = 0; k < kTile.k; ++k) {
@@ -90,8 +91,10 @@ __global__ __launch_bounds__(kConfigs[kRow].parts(), kConfigs[kRow].blocks_per_s
 
 void launch(const Choice& choice, const Product& product, const Queue& queue) {
   const Config& config = choice.config();
-  const Grid grid{product.schedule.items(), config.parts(), at_most_per_sm(shared_bytes(config), choice, queue.gpu)};
-  visit_row<in_family<Family::Tiled>>(choice.row, [&](auto row) { tcmm::launch(kernel<row>, grid, product, queue); });
+  const Grid grid{product.schedule.items(), config.parts(),
+                  at_most_per_sm(shared_bytes(config), choice, queue.gpu)};
+  visit_row<in_family<Family::Tiled>>(
+      choice.row, [&](auto row) { tcmm::launch(kernel<row>, grid, product, queue); });
 }
 
 }  // namespace tcmm::tiled

@@ -19,7 +19,8 @@ struct DirectParams {
 };
 
 template <class Sum, int kRows>
-TCMM_DEVICE void add_slice(const Product& product, const Position& at, int slice, int slices, Sum (&sums)[kRows]) {
+TCMM_DEVICE void add_slice(const Product& product, const Position& at, int slice, int slices,
+                           Sum (&sums)[kRows]) {
   constexpr int kAtOnce = loads_at_once(kRows);
   const Matrix& a = product.a.matrix;
   const Matrix& b = product.b.matrix;
@@ -29,7 +30,8 @@ TCMM_DEVICE void add_slice(const Product& product, const Position& at, int slice
   visit_element_type<Sum>(a.dtype, [&]<class T>(T) {
     const T* left[kRows];
 #pragma unroll
-    for (int row = 0; row < kRows; ++row) left[row] = elements<T>(a) + a_offset + (row < rows ? row * a.row_stride : 0);
+    for (int row = 0; row < kRows; ++row)
+      left[row] = elements<T>(a) + a_offset + (row < rows ? row * a.row_stride : 0);
     const T* right = elements<T>(b) + b_offset;
     wait_for_previous_kernel();
     let_next_kernel_start();
@@ -49,7 +51,8 @@ TCMM_DEVICE void add_slice(const Product& product, const Position& at, int slice
       }
 #pragma unroll
       for (int i = 0; i < kAtOnce * kRows; ++i) {
-        sums[i % kRows] = multiply_add(static_cast<Sum>(x[i / kRows][i % kRows]), static_cast<Sum>(y[i / kRows]), sums[i % kRows]);
+        sums[i % kRows] = multiply_add(static_cast<Sum>(x[i / kRows][i % kRows]),
+                                       static_cast<Sum>(y[i / kRows]), sums[i % kRows]);
       }
     }
   });
@@ -88,14 +91,16 @@ __global__ __launch_bounds__(kDirectThreads, kConfigs[kRow].blocks_per_sm) void 
   const int slices = 1 << params.slice_bits;
   const int columns = kDirectThreads >> params.slice_bits;
   const int thread = static_cast<int>(threadIdx.x);
-  const int slice = params.slices_fastest ? thread & (slices - 1) : thread * slices / kDirectThreads;
-  uint32_t index = blockIdx.x * columns + (params.slices_fastest ? thread >> params.slice_bits : thread & (columns - 1));
+  const int slice =
+      params.slices_fastest ? thread & (slices - 1) : thread * slices / kDirectThreads;
+  uint32_t index = blockIdx.x * columns +
+                   (params.slices_fastest ? thread >> params.slice_bits : thread & (columns - 1));
   const auto fast = static_cast<int>(params.fast.pop_digit(index));
   const auto slow = static_cast<int>(params.slow.pop_digit(index));
   // Spare threads of the last block go through the motions, on the first matrix.
   const bool inside = index < product.batch.count();
-  const Position at{product.batch.index(inside ? index : 0), (params.rows_fastest ? fast : slow) * kRows,
-                    params.rows_fastest ? slow : fast};
+  const Position at{product.batch.index(inside ? index : 0),
+                    (params.rows_fastest ? fast : slow) * kRows, params.rows_fastest ? slow : fast};
 
   SumOf<kConfigs[kRow].arithmetic> sums[kRows] = {};
   add_slice(product, at, slice, slices, sums);

@@ -53,7 +53,8 @@ class Patch {
         right[i] = static_cast<Sum>(b[b_rows[i]]);
       }
 #pragma unroll
-      for (int i = 0; i < kSide * kSide; ++i) sums_[i] = multiply_add(left[i / kSide], right[i % kSide], sums_[i]);
+      for (int i = 0; i < kSide * kSide; ++i)
+        sums_[i] = multiply_add(left[i / kSide], right[i % kSide], sums_[i]);
       a += static_cast<int>(product.a.matrix.col_stride);
       b += static_cast<int>(product.b.matrix.col_stride);
     }
@@ -120,7 +121,8 @@ __global__ __launch_bounds__(kThreads, kConfigs[kRow].blocks_per_sm) void from_s
     });
     if (params.stages_output) {
       visit_element_type<Sum>(product.output.matrix.dtype, [&]<class T>(T) {
-        patch.stage(reinterpret_cast<T*>(shared + params.out_offset + matrix * params.out.shared_stride()));
+        patch.stage(
+            reinterpret_cast<T*>(shared + params.out_offset + matrix * params.out.shared_stride()));
       });
     } else {
       patch.finish(first + matrix);

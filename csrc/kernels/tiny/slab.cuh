@@ -23,7 +23,9 @@ class Slab {
   /// From one matrix to the next, in shared memory.
   TCMM_HOST_DEVICE int shared_stride() const { return stride_ + padding_; }
 
-  int shared_bytes(int count) const { return round_up((count - 1) * shared_stride() + footprint_, kChunkBytes); }
+  int shared_bytes(int count) const {
+    return round_up((count - 1) * shared_stride() + footprint_, kChunkBytes);
+  }
 
   /// Starts the copy, which is asynchronous when the source is aligned.
   TCMM_DEVICE void load(const Operand& operand, uint32_t first, int count, char* shared) const {
@@ -33,16 +35,19 @@ class Slab {
       if (aligned) return copy_chunk_async(shared + shared_offset, source + offset, bytes);
       UnalignedChunk chunk;
       chunk.fetch(source + offset, bytes, operand.end);
-      *reinterpret_cast<uint4*>(shared + shared_offset) = chunk.value(source + offset, bytes, operand.end);
+      *reinterpret_cast<uint4*>(shared + shared_offset) =
+          chunk.value(source + offset, bytes, operand.end);
     });
   }
 
   /// The matrices must have no gaps, and the first must be aligned.
-  TCMM_DEVICE void store(const Matrix& matrix, uint32_t first, int count, const char* shared) const {
+  TCMM_DEVICE void store(const Matrix& matrix, uint32_t first, int count,
+                         const char* shared) const {
     char* target = elements<char>(matrix) + int64_t{first} * stride_;
     for_each_chunk(count, [&](int offset, int shared_offset, int bytes) {
       if (bytes == kChunkBytes) {
-        *reinterpret_cast<uint4*>(target + offset) = *reinterpret_cast<const uint4*>(shared + shared_offset);
+        *reinterpret_cast<uint4*>(target + offset) =
+            *reinterpret_cast<const uint4*>(shared + shared_offset);
         return;
       }
 #pragma unroll 1
@@ -56,7 +61,8 @@ class Slab {
     const int bytes = (count - 1) * stride_ + footprint_;
 #pragma unroll 1
     for (int offset = threadIdx.x * kChunkBytes; offset < bytes; offset += kThreads * kChunkBytes) {
-      visit(offset, offset + padding_ * chunks_.quotient(offset / kChunkBytes), min(bytes - offset, kChunkBytes));
+      visit(offset, offset + padding_ * chunks_.quotient(offset / kChunkBytes),
+            min(bytes - offset, kChunkBytes));
     }
   }
 

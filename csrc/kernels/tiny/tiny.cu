@@ -19,7 +19,8 @@ int lay_out_slabs(const Pass& pass, const Gpu& gpu, PatchParams& params) {
   params.b = Slab(params.product.b.matrix, problem.n, problem.k);
   if (dense) params.out = Slab(problem.out, problem.m, problem.n);
 
-  const int bytes_each = params.a.shared_stride() + params.b.shared_stride() + params.out.shared_stride();
+  const int bytes_each =
+      params.a.shared_stride() + params.b.shared_stride() + params.out.shared_stride();
   const int one_round = std::max<int>(kThreads / (params.down.value() * params.across.value()), 1);
   const int fitting = std::max(kTargetSharedBytes / std::max(bytes_each, 1), 1);
   const auto spread = static_cast<int>(ceil_div(problem.batch.count(), gpu.sm_count));
@@ -37,16 +38,19 @@ int lay_out_slabs(const Pass& pass, const Gpu& gpu, PatchParams& params) {
   return params.out_offset + (params.stages_output ? params.out.shared_bytes(count) : 0);
 }
 
-void launch_patches(void (*kernel)(PatchParams), const Pass& pass, const Product& product, const Queue& queue) {
+void launch_patches(void (*kernel)(PatchParams), const Pass& pass, const Product& product,
+                    const Queue& queue) {
   PatchParams params{.product = product,
                      .across = Divisor(ceil_div(product.output.n, kSide)),
                      .down = Divisor(ceil_div(product.output.m, kSide))};
   const int shared_bytes = lay_out_slabs(pass, queue.gpu, params);
-  const Grid grid{ceil_div(product.batch.count(), params.matrices_per_block), kThreads, shared_bytes};
+  const Grid grid{ceil_div(product.batch.count(), params.matrices_per_block), kThreads,
+                  shared_bytes};
   tcmm::launch(kernel, grid, params, queue);
 }
 
-void launch_direct(void (*kernel)(DirectParams), const Pass& pass, const Product& product, const Queue& queue) {
+void launch_direct(void (*kernel)(DirectParams), const Pass& pass, const Product& product,
+                   const Queue& queue) {
   const Choice& choice = pass.choice;
   const Lanes lanes = lanes_of(pass.task, choice);
   const Divisor row_groups(ceil_div(product.output.m, choice.config().part.m));
@@ -57,7 +61,8 @@ void launch_direct(void (*kernel)(DirectParams), const Pass& pass, const Product
                             .rows_fastest = lanes == Lanes::AlongRows,
                             .slices_fastest = lanes == Lanes::AlongK,
                             .slice_bits = std::countr_zero(static_cast<unsigned>(choice.splits))};
-  const int64_t threads = product.batch.count() * row_groups.value() * columns.value() * choice.splits;
+  const int64_t threads =
+      product.batch.count() * row_groups.value() * columns.value() * choice.splits;
   tcmm::launch(kernel, {ceil_div(threads, kDirectThreads), kDirectThreads}, params, queue);
 }
 

@@ -16,7 +16,8 @@ class BoxWriter {
 
   TCMM_DEVICE explicit BoxWriter(char* staging) : staging_(staging) {}
 
-  TCMM_DEVICE void write_by_tma(const CUtensorMap& map, const Box& box, const uint32_t (&pairs)[kPairs]) {
+  TCMM_DEVICE void write_by_tma(const CUtensorMap& map, const Box& box,
+                                const uint32_t (&pairs)[kPairs]) {
     const uint32_t buffer = shared_address(staging_) + next_buffer_ * kStoreBoxRows * kLineBytes;
     next_buffer_ = (next_buffer_ + 1) % kBuffers;
     if (lane_index() == 0) wait_for_store_sources<kBuffers - 1>();
@@ -39,9 +40,12 @@ class BoxWriter {
     const int rows = output.m - box.outer;
     const int columns = min(output.n - box.inner, kColumns);
     if (columns <= 0) return;
-    const auto* lines = reinterpret_cast<const uint16_t(*)[kPitch]>(staging_);
-    uint16_t* corner = elements<uint16_t>(matrix) + matrix.offset(box.batch, box.outer, 0) + box.inner;
-    const auto lead_of = [](const uint16_t* row) { return static_cast<int>(reinterpret_cast<uintptr_t>(row) / 2 % 2); };
+    const auto* lines = reinterpret_cast<const uint16_t (*)[kPitch]>(staging_);
+    uint16_t* corner =
+        elements<uint16_t>(matrix) + matrix.offset(box.batch, box.outer, 0) + box.inner;
+    const auto lead_of = [](const uint16_t* row) {
+      return static_cast<int>(reinterpret_cast<uintptr_t>(row) / 2 % 2);
+    };
 
     __syncwarp();
     stage(pairs, shared_address(lines[lane % kStoreBoxRows]), 0);
@@ -56,10 +60,12 @@ class BoxWriter {
       uint32_t values[kStoreBoxRows / kRowStep];
 #pragma unroll
       for (int i = 0; i < kStoreBoxRows / kRowStep; ++i) {
-        values[i] = lines[row + i * kRowStep][col] | uint32_t{lines[row + i * kRowStep][col + 1]} << 16;
+        values[i] = lines[row + i * kRowStep][col] | uint32_t{lines[row + i * kRowStep][col + 1]}
+                                                         << 16;
       }
 #pragma unroll
-      for (int i = 0; i < kStoreBoxRows / kRowStep; ++i, step_by(target, kRowStep * matrix.row_stride)) {
+      for (int i = 0; i < kStoreBoxRows / kRowStep;
+           ++i, step_by(target, kRowStep * matrix.row_stride)) {
         if (i * kRowStep < rows_left) *reinterpret_cast<uint32_t*>(target) = values[i];
       }
     }

@@ -9,8 +9,8 @@ namespace tcmm::wgmma {
 /// the ranks. Returns whether this warp now holds finished sums. They travel as they lie in
 /// registers, into the memory of the stages, so the usual epilogue follows.
 template <class S>
-TCMM_DEVICE bool sum_over_cluster(typename S::Sums& sums, char* shared, int warp, int rank, int ranks,
-                                  bool has_rows) {
+TCMM_DEVICE bool sum_over_cluster(typename S::Sums& sums, char* shared, int warp, int rank,
+                                  int ranks, bool has_rows) {
   using Sum = typename S::Sum;
   constexpr int kQuads = S::kRowBlocks * S::kTileN / 8;
   struct alignas(16) Quad {
@@ -28,7 +28,8 @@ TCMM_DEVICE bool sum_over_cluster(typename S::Sums& sums, char* shared, int warp
   if (!has_rows) return false;
   if (rank != owner) {
 #pragma unroll
-    for (int i = 0; i < kQuads; ++i) send_quad(target + i * kWarpSize * sizeof(Quad), flat + 4 * i, at_owner);
+    for (int i = 0; i < kQuads; ++i)
+      send_quad(target + i * kWarpSize * sizeof(Quad), flat + 4 * i, at_owner);
     return false;
   }
 

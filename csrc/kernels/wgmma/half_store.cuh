@@ -104,7 +104,8 @@ class HalfStore {
   TCMM_DEVICE void store(OutputMap target, const Box& origin, const typename S::Sums& sums) {
 #pragma unroll
     for (int box = 0; box < kBoxes; ++box) {
-      const float* values = &sums[box / kBoxesAcross][kFirstSum + box % kBoxesAcross * kBoxColumns / 2];
+      const float* values =
+          &sums[box / kBoxesAcross][kFirstSum + box % kBoxesAcross * kBoxColumns / 2];
       if (box < kBoxes - kHeldBoxes) {
         uint32_t pairs[kPairsPerBox];
         round_to_pairs(values, pairs);
@@ -129,14 +130,17 @@ class HalfStore {
   TCMM_DEVICE void round_to_pairs(const float* values, uint32_t (&pairs)[kPairsPerBox]) const {
     if (output_.matrix.dtype == Dtype::BF16) {
 #pragma unroll
-      for (int i = 0; i < kPairsPerBox; ++i) pairs[i] = pack<__nv_bfloat16>(values[2 * i], values[2 * i + 1]);
+      for (int i = 0; i < kPairsPerBox; ++i)
+        pairs[i] = pack<__nv_bfloat16>(values[2 * i], values[2 * i + 1]);
     } else {
 #pragma unroll
-      for (int i = 0; i < kPairsPerBox; ++i) pairs[i] = pack<__half>(values[2 * i], values[2 * i + 1]);
+      for (int i = 0; i < kPairsPerBox; ++i)
+        pairs[i] = pack<__half>(values[2 * i], values[2 * i + 1]);
     }
   }
 
-  TCMM_DEVICE void emit(OutputMap target, Box box, int index, const uint32_t (&pairs)[kPairsPerBox]) {
+  TCMM_DEVICE void emit(OutputMap target, Box box, int index,
+                        const uint32_t (&pairs)[kPairsPerBox]) {
     box.inner += index % kBoxesAcross * kBoxColumns;
     box.outer += index / kBoxesAcross * kWgmmaRows;
     // The planner sends an unaligned output this way only if it is the only one.

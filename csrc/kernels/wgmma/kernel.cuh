@@ -43,8 +43,13 @@ TCMM_DEVICE void consume(const Params& params, const Barriers& barriers, char* s
 
     if constexpr (S::kHalf) {
       mainloop.multiply_halves(
-          sums, work.k_tiles, kOpeningTiles, [&] { if (params.stores_halves) half_store.prepare(at); },
-          [&] { if (S::kTurns) barriers.pass_turn(round); });
+          sums, work.k_tiles, kOpeningTiles,
+          [&] {
+            if (params.stores_halves) half_store.prepare(at);
+          },
+          [&] {
+            if (S::kTurns) barriers.pass_turn(round);
+          });
     } else if constexpr (S::kPieces) {
       mainloop.multiply_pieces(sums, work.k_tiles);
     } else {
@@ -53,7 +58,9 @@ TCMM_DEVICE void consume(const Params& params, const Barriers& barriers, char* s
 
     if constexpr (S::kSplitsInCluster) {
       const bool has_rows = at.row < params.product.output.m;
-      if (params.splits_in_cluster && !sum_over_cluster<S>(sums, shared, warp, work.split, schedule.splits(), has_rows)) return;
+      if (params.splits_in_cluster &&
+          !sum_over_cluster<S>(sums, shared, warp, work.split, schedule.splits(), has_rows))
+        return;
     }
     if constexpr (S::kHalf) {
       if (S::kGated || params.stores_halves) {
@@ -95,7 +102,8 @@ constexpr bool in_shard(const Config& config) {
 
 template <int kShard>
 void launch_shard(int row, const Params& params, const Grid& grid, const Queue& queue) {
-  visit_row<in_shard<kShard>>(row, [&](auto fixed) { tcmm::launch(kernel<fixed>, grid, params, queue); });
+  visit_row<in_shard<kShard>>(
+      row, [&](auto fixed) { tcmm::launch(kernel<fixed>, grid, params, queue); });
 }
 
 }  // namespace tcmm::wgmma

@@ -16,16 +16,19 @@ class Mainloop {
 
   TCMM_DEVICE void skip(int k_tiles) { ring_.skip(k_tiles); }
 
-  /// `once_busy` runs after the first `opening` K tiles are issued, and `once_issued` after the last.
+  /// `once_busy` runs after the first `opening` K tiles are issued, and `once_issued` after the
+  /// last.
   template <class Busy, class Issued>
-  TCMM_DEVICE void multiply_halves(Sums& sums, int k_tiles, int opening, Busy once_busy, Issued once_issued) {
+  TCMM_DEVICE void multiply_halves(Sums& sums, int k_tiles, int opening, Busy once_busy,
+                                   Issued once_issued) {
     pin_all(sums);
 #pragma unroll 1
     for (int done = 0; done < k_tiles;) {
       const int count = done == 0 ? min(opening, k_tiles) : k_tiles - done;
       visit_bits<3>(params_.variant, [&]<int kVariant>(std::integral_constant<int, kVariant>) {
         constexpr Input kInput = (kVariant & 4) != 0 ? Input::BF16 : Input::F16;
-        issue_stages<kInput, (kVariant & 2) != 0, (kVariant & 1) != 0>(sums, count, done > 0, done > 0);
+        issue_stages<kInput, (kVariant & 2) != 0, (kVariant & 1) != 0>(sums, count, done > 0,
+                                                                       done > 0);
       });
       if (done + count == k_tiles) once_issued();
       if (done == 0) once_busy();
@@ -40,7 +43,8 @@ class Mainloop {
     for (int weight = params_.limbs - 1;; --weight) {
       pin_all(sums);
       visit_bits<1>(params_.variant, [&](auto is_signed) {
-        issue_stages<is_signed ? Input::S8 : Input::U8>(sums, (weight + 1) * k_tiles, weight < params_.limbs - 1);
+        issue_stages<is_signed ? Input::S8 : Input::U8>(sums, (weight + 1) * k_tiles,
+                                                        weight < params_.limbs - 1);
       });
       complete(sums);
       if (weight == 0) return;
@@ -66,9 +70,9 @@ class Mainloop {
     }
   }
 
-  /// Tensor cores truncate as they add, so the product of the leading pieces starts afresh with each
-  /// K tile and joins `sums` by a rounded addition. The other products are too small for that to
-  /// matter; they share a third set of sums, and keep the tensor cores busy meanwhile.
+  /// Tensor cores truncate as they add, so the product of the leading pieces starts afresh with
+  /// each K tile and joins `sums` by a rounded addition. The other products are too small for that
+  /// to matter; they share a third set of sums, and keep the tensor cores busy meanwhile.
   TCMM_DEVICE void multiply_pieces(Sums& sums, int k_tiles) {
     constexpr Input kInput = S::kArithmetic == Arithmetic::Bf16x6 ? Input::BF16 : Input::F16;
     Sums leading = {};
@@ -104,7 +108,8 @@ class Mainloop {
         for (int j = 0; j <= piece; ++j) {
           // A transposed product must add the same terms in the same order.
           const bool mirrored = params_.transposed;
-          issue<kInput>(minor, mirrored ? tiles[piece - j] : tiles[j], mirrored ? tiles[j] : tiles[piece - j], true);
+          issue<kInput>(minor, mirrored ? tiles[piece - j] : tiles[j],
+                        mirrored ? tiles[j] : tiles[piece - j], true);
         }
         commit_wgmma_group();
       }
@@ -138,8 +143,10 @@ class Mainloop {
 #pragma unroll
       for (int block = 0; block < S::kRowBlocks; ++block) {
         hopper::wgmma<kInput, kKMajorA, kKMajorB>(
-            sums[block], describe_tile<kKMajorA>(a_stage + a_offset_, block * kWgmmaRows * kLineBytes, step),
-            describe_tile<kKMajorB, kLineBytesB>(b_stage + params_.b_offset, 0, step), keep || step > 0);
+            sums[block],
+            describe_tile<kKMajorA>(a_stage + a_offset_, block * kWgmmaRows * kLineBytes, step),
+            describe_tile<kKMajorB, kLineBytesB>(b_stage + params_.b_offset, 0, step),
+            keep || step > 0);
       }
     }
   }

@@ -50,7 +50,7 @@ struct Params {
   bool transposed;
   Product product;
   BoxLoad boxes[2][kMaxBoxes];  ///< For each rank of a pair
-  Copy a_copy;  ///< The fp32 modes repair from the copies' sources
+  Copy a_copy;                  ///< The fp32 modes repair from the copies' sources
   Copy b_copy;
 };
 

@@ -17,12 +17,14 @@ class BoxCursor {
       : map_(params.input_maps[load.operand]), load_(load) {
     const bool of_a = load.operand == kOperandA;
     int row = (of_a ? work.row : work.col) + load.row;
-    // TMA makes zeros more slowly than it loads rows, and these reach only sums that are not stored.
+    // TMA makes zeros more slowly than it loads rows, and these reach only sums that are not
+    // stored.
     if (row >= load.plane_rows) row = 0;
     row += (of_a ? a_plane : b_plane) * load.plane_rows;
     const int k = work.k_begin * S::kTileK;
     const bool k_major = !S::kHalf || load.k_major;
-    box_ = {k_major ? k : row, k_major ? row : k,
+    box_ = {k_major ? k : row,
+            k_major ? row : k,
             {{batch[0] * load.moves[0], batch[1] * load.moves[1], batch[2] * load.moves[2]}}};
     inner_step_ = k_major ? S::kTileK : 0;
     outer_step_ = k_major ? 0 : S::kTileK;
@@ -46,8 +48,8 @@ class BoxCursor {
   int outer_step_;
 };
 
-/// A whole warp runs this, so that its state stays in the uniform registers from which TMA is issued.
-/// Stages come in the order that mainloop.cuh expects.
+/// A whole warp runs this, so that its state stays in the uniform registers from which TMA is
+/// issued. Stages come in the order that mainloop.cuh expects.
 template <class S>
 TCMM_DEVICE void produce(const Params& params, Ring ring, int warp) {
   const Schedule& schedule = params.product.schedule;
@@ -95,7 +97,8 @@ TCMM_DEVICE void produce(const Params& params, Ring ring, int warp) {
   if (warp != 0) return;
   // The other block's last releases must find this one still running.
 #pragma unroll 1
-  for (int i = params.paired ? params.stages : 0; i > 0; --i, ring.advance()) ring.wait_until_empty();
+  for (int i = params.paired ? params.stages : 0; i > 0; --i, ring.advance())
+    ring.wait_until_empty();
 }
 
 }  // namespace tcmm::wgmma

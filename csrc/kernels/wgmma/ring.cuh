@@ -39,7 +39,9 @@ struct Barriers {
 
   /// A barrier's parity tells only one lap from the next, so consumers that alternate tiles may
   /// not look at the ring until the other has seen all of its stages.
-  TCMM_DEVICE void wait_for_turn(uint32_t round) const { turn(round % 2).wait((round + 1) / 2 % 2 ^ 1); }
+  TCMM_DEVICE void wait_for_turn(uint32_t round) const {
+    turn(round % 2).wait((round + 1) / 2 % 2 ^ 1);
+  }
 
   TCMM_DEVICE void pass_turn(uint32_t round) const {
     if (lane_index() == 0) turn((round + 1) % 2).arrive();
@@ -58,9 +60,11 @@ class Ring {
         stage_bytes_(params.stage_bytes),
         end_(params.stages * Mbarrier::kBytes),
         tiles_(shared + kBarrierBytes),
-        // In a pair the other block's producers write here too, so lane r tells the block of rank r.
+        // In a pair the other block's producers write here too, so lane r tells the block of rank
+        // r.
         releases_(lane_index() < (params.paired ? 2 : 1)),
-        empties_((params.paired ? in_block(shared, lane_index() % 2) : shared) + Barriers::kFullToEmpty) {}
+        empties_((params.paired ? in_block(shared, lane_index() % 2) : shared) +
+                 Barriers::kFullToEmpty) {}
 
   TCMM_DEVICE Ticket ticket() const { return ticket_; }
   TCMM_DEVICE uint32_t tiles() const { return tiles_; }

@@ -32,7 +32,9 @@ TCMM_DEVICE void store_by_strips(const typename S::Sums& sums, const Params& par
   if constexpr (S::kPieces) {
     next_column = scaling_of<S::kArithmetic>(params.b_copy, at.batch, at.col + lane_index());
     __syncwarp();
-    if (lane_index() < 16) staged.rows[lane_index()] = scaling_of<S::kArithmetic>(params.a_copy, at.batch, at.row + lane_index());
+    if (lane_index() < 16)
+      staged.rows[lane_index()] =
+          scaling_of<S::kArithmetic>(params.a_copy, at.batch, at.row + lane_index());
   }
 
 #pragma unroll 1

@@ -20,7 +20,8 @@ Encoder find_encoder() {
   return reinterpret_cast<Encoder>(function);
 }
 
-/// The encoder needs a context, which a thread lacks until it has made a runtime call that binds one.
+/// The encoder needs a context, which a thread lacks until it has made a runtime call that binds
+/// one.
 void bind_context() {
   int device = 0;
   check_cuda(cudaGetDevice(&device), "finding the current device");
@@ -39,7 +40,9 @@ CUtensorMap make_tensor_map(const Matrix& matrix, const Batch& batch, const MapS
   constexpr int kRank = 2 + kBatchDims;
   const int element_bytes = size_of(matrix.dtype);
   // The stride of a dimension of extent 1 is unused, but is still checked.
-  const auto in_bytes = [&](int64_t stride) { return std::max<cuuint64_t>(stride * element_bytes, 16); };
+  const auto in_bytes = [&](int64_t stride) {
+    return std::max<cuuint64_t>(stride * element_bytes, 16);
+  };
 
   std::array<cuuint64_t, kRank> extents{static_cast<cuuint64_t>(shape.inner),
                                         static_cast<cuuint64_t>(shape.outer)};
@@ -65,7 +68,8 @@ CUtensorMap make_tensor_map(const Matrix& matrix, const Batch& batch, const MapS
     bind_context();
     status = encode();
   }
-  if (status != CUDA_SUCCESS) fail("encoding a tensor map failed with CUDA error ", static_cast<int>(status));
+  if (status != CUDA_SUCCESS)
+    fail("encoding a tensor map failed with CUDA error ", static_cast<int>(status));
   return map;
 }
 

@@ -11,7 +11,8 @@ namespace tcmm::wmma {
 template <int kRows, int kTileK, int kThreads, bool kUnaligned>
 class TileLoader {
  public:
-  TCMM_DEVICE TileLoader(const Operand& operand, const BatchIndex& batch, int row, int k, int k_count)
+  TCMM_DEVICE TileLoader(const Operand& operand, const BatchIndex& batch, int row, int k,
+                         int k_count)
       : operand_(operand) {
     const bool k_major = operand.access.k_major;
     const int thread = static_cast<int>(threadIdx.x);
@@ -35,7 +36,8 @@ class TileLoader {
       uint16_t* target = tile + target_ + i * kLineStep * ((kKMajor ? kTileK : kRows) + kPadding);
       if (wanted) copy_chunk_async(target, reinterpret_cast<const char*>(source_), kChunkBytes);
       // The lines of one tile run on into those of the next, unless K is along the lines.
-      step_by(source_, kKMajor && i + 1 == kChunks ? kTileK - i * kLineStep * pitch : kLineStep * pitch);
+      step_by(source_,
+              kKMajor && i + 1 == kChunks ? kTileK - i * kLineStep * pitch : kLineStep * pitch);
     }
   }
 
@@ -46,7 +48,9 @@ class TileLoader {
         copy_chunk_async(target, source, bytes);
       });
     } else if (operand_.access.word_aligned) {
-      for_each_chunk(tile, [](int, const char* source, int bytes, void* target) { copy_words_async(target, source, bytes); });
+      for_each_chunk(tile, [](int, const char* source, int bytes, void* target) {
+        copy_words_async(target, source, bytes);
+      });
     } else {
       for_each_chunk(tile, [&](int i, const char* source, int bytes, void*) {
         chunks_[i].fetch(source, bytes, operand_.end);
@@ -82,7 +86,8 @@ class TileLoader {
     uint16_t* target = tile + target_;
 #pragma unroll
     for (int i = 0; i < kChunks; ++i) {
-      visit(i, reinterpret_cast<const char*>(source), i * line_step < lines_left ? bytes : 0, target);
+      visit(i, reinterpret_cast<const char*>(source), i * line_step < lines_left ? bytes : 0,
+            target);
       step_by(source, line_step * operand_.pitch());
       target += line_step * pitch;
     }

@@ -17,14 +17,15 @@ TCMM_DEVICE void load_fragment(Fragment& fragment, const Half* source, int pitch
 
 // For bf16, nvcc issues this same instruction without `.shared`, and so misses ldmatrix.
 #if __CUDA_ARCH__ >= 800
-#define TCMM_LOAD_BF16(use, layout, spelling)                                                         \
-  TCMM_DEVICE void load_fragment(api::fragment<api::use, 16, 16, 16, __nv_bfloat16, api::layout>& fragment, \
-                                 const __nv_bfloat16* source, int pitch) {                            \
-    auto* words = reinterpret_cast<uint32_t*>(fragment.x);                                            \
-    asm volatile("wmma.load." spelling ".m16n16k16.shared.bf16 {%0, %1, %2, %3}, [%4], %5;"           \
-                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])                     \
-                 : "r"(shared_address(source)), "r"(pitch)                                            \
-                 : "memory");                                                                         \
+#define TCMM_LOAD_BF16(use, layout, spelling)                                               \
+  TCMM_DEVICE void load_fragment(                                                           \
+      api::fragment<api::use, 16, 16, 16, __nv_bfloat16, api::layout>& fragment,            \
+      const __nv_bfloat16* source, int pitch) {                                             \
+    auto* words = reinterpret_cast<uint32_t*>(fragment.x);                                  \
+    asm volatile("wmma.load." spelling ".m16n16k16.shared.bf16 {%0, %1, %2, %3}, [%4], %5;" \
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])           \
+                 : "r"(shared_address(source)), "r"(pitch)                                  \
+                 : "memory");                                                               \
   }
 TCMM_LOAD_BF16(matrix_a, row_major, "a.sync.aligned.row")
 TCMM_LOAD_BF16(matrix_a, col_major, "a.sync.aligned.col")
@@ -55,7 +56,8 @@ class WarpTile {
       : row_(warp_index() % (kTile.m / kPart.m) * kPart.m),
         col_(warp_index() / (kTile.m / kPart.m) * kPart.n) {
 #pragma unroll
-    for (int i = 0; i < kDown * kAcross; ++i) api::fill_fragment(sums_[i / kAcross][i % kAcross], 0.0f);
+    for (int i = 0; i < kDown * kAcross; ++i)
+      api::fill_fragment(sums_[i / kAcross][i % kAcross], 0.0f);
   }
 
   /// The operands of 16 steps of K.
@@ -65,16 +67,22 @@ class WarpTile {
     static constexpr bool kKMajorA = (kVariant & 2) != 0;
     static constexpr bool kKMajorB = (kVariant & 1) != 0;
 
-    api::fragment<api::matrix_a, kM, kN, 16, Half, std::conditional_t<kKMajorA, api::row_major, api::col_major>> a[kDown];
-    api::fragment<api::matrix_b, kM, kN, 16, Half, std::conditional_t<kKMajorB, api::col_major, api::row_major>> b[kAcross];
+    api::fragment<api::matrix_a, kM, kN, 16, Half,
+                  std::conditional_t<kKMajorA, api::row_major, api::col_major>>
+        a[kDown];
+    api::fragment<api::matrix_b, kM, kN, 16, Half,
+                  std::conditional_t<kKMajorB, api::col_major, api::row_major>>
+        b[kAcross];
   };
 
   template <class F>
   TCMM_DEVICE void read(F& fragments, const Stage& stage, int k) const {
 #pragma unroll
-    for (int i = 0; i < kDown; ++i) load<typename F::Half, F::kKMajorA, kTile.m>(fragments.a[i], stage.a, row_ + i * kM, k);
+    for (int i = 0; i < kDown; ++i)
+      load<typename F::Half, F::kKMajorA, kTile.m>(fragments.a[i], stage.a, row_ + i * kM, k);
 #pragma unroll
-    for (int j = 0; j < kAcross; ++j) load<typename F::Half, F::kKMajorB, kTile.n>(fragments.b[j], stage.b, col_ + j * kN, k);
+    for (int j = 0; j < kAcross; ++j)
+      load<typename F::Half, F::kKMajorB, kTile.n>(fragments.b[j], stage.b, col_ + j * kN, k);
   }
 
   template <class F>
@@ -98,13 +106,14 @@ class WarpTile {
 #pragma unroll
         for (int j = 0; j < kWidth / kN; ++j) {
           api::store_matrix_sync(&strip.values[0][j * kN],
-                                 sums_[fixed / kStrips][fixed % kStrips * (kWidth / kN) + j], kPitch,
-                                 api::mem_row_major);
+                                 sums_[fixed / kStrips][fixed % kStrips * (kWidth / kN) + j],
+                                 kPitch, api::mem_row_major);
         }
       });
       const Position corner{at.batch, at.row + row_ + index / kStrips * kM,
                             at.col + col_ + index % kStrips * kWidth, at.split};
-      strip.drain(corner, [&](const Position& mine, auto& sums) { finish_column(output, mine, sums); });
+      strip.drain(corner,
+                  [&](const Position& mine, auto& sums) { finish_column(output, mine, sums); });
     }
   }
 

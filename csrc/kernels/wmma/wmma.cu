@@ -29,7 +29,9 @@ struct Block {
   TileLoader<kTile.n, kTile.k, kThreads<kRow>, kUnaligned> b;
   Sums sums;
 
-  TCMM_DEVICE Stage* after(Stage* stage) const { return stage + 1 == stages + kStages ? stages : stage + 1; }
+  TCMM_DEVICE Stage* after(Stage* stage) const {
+    return stage + 1 == stages + kStages ? stages : stage + 1;
+  }
 
   /// Takes edges and unaligned operands. Its loads are long, so one loop serves all variants.
   TCMM_DEVICE void run_any(int variant, int k_tiles) {
@@ -125,7 +127,8 @@ __global__ __launch_bounds__(kThreads<kRow>, kConfigs[kRow].blocks_per_sm) void 
       product.b.rows - work.col < kTile.n) {
     block.run_any(variant, work.k_tiles);
   } else if constexpr (!Block<kRow>::kUnaligned) {
-    visit_bits<kVariantBits>(variant, [&](auto fixed) { block.template run_whole<fixed>(work.k_tiles); });
+    visit_bits<kVariantBits>(variant,
+                             [&](auto fixed) { block.template run_whole<fixed>(work.k_tiles); });
   }
   __syncthreads();
   block.sums.store(product.output, {batch, work.row, work.col, work.split}, shared);
@@ -133,7 +136,8 @@ __global__ __launch_bounds__(kThreads<kRow>, kConfigs[kRow].blocks_per_sm) void 
 
 void launch(const Choice& choice, const Product& product, const Queue& queue) {
   visit_row<in_family<Family::Wmma>>(choice.row, [&](auto row) {
-    const Grid grid{product.schedule.items(), kThreads<row>, at_most_per_sm(shared_bytes(choice.config()), choice, queue.gpu)};
+    const Grid grid{product.schedule.items(), kThreads<row>,
+                    at_most_per_sm(shared_bytes(choice.config()), choice, queue.gpu)};
     tcmm::launch(kernel<row>, grid, product, queue);
   });
 }
