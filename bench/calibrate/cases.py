@@ -25,7 +25,9 @@ KINDS = [
 ]
 FEW_ROWS = 70
 LAYERS = 70
-BATCHES = 40
+BATCHES = 30
+ATTENTION = 50
+TINY_BATCHES = 24
 BATCH_ELEMENTS = 2e7
 
 
@@ -53,6 +55,15 @@ def draw(seed: int) -> Iterator[tuple[object, ...]]:
         m, n, k = sizes(*[(high // 16, high)] * 3, multiple=8 if index % 2 else 1)
         batch = math.ceil(BATCH_ELEMENTS / (m * n + m * k + n * k))
         yield dtype, rng.choice(LAYOUTS), batch, m, n, k, "plain"
+    for index in range(ATTENTION):
+        (length,) = sizes((32, 1024), multiple=rng.choice([1, 64]))
+        width = rng.choice([32, 64, 64, 128])
+        batch = math.ceil(rng.uniform(0.5, 4) * BATCH_ELEMENTS / (length * (length + 2 * width)))
+        layout, n, k = ("NT", length, width) if index % 2 else ("NN", width, length)
+        yield "float16", layout, batch, length, n, k, "plain"
+    for _ in range(TINY_BATCHES):
+        dtype = rng.choice(["float16", "float32", "float64"])
+        yield dtype, "NN", *sizes((256, 500_000), (1, 16), (1, 16), (2, 16)), "plain"
 
 
 if __name__ == "__main__":

@@ -17,7 +17,8 @@ bool needs_copy(const Config& config, Dtype dtype, const Access& access) {
       return !access.aligned || planes_of(config, dtype) > 1 ||
              (is_integer(dtype) && !access.k_major);
     case Family::Wmma: return config.has(kReadsUnaligned) ? !access.contiguous : !access.aligned;
-    case Family::Cublas: return !access.contiguous;
+    // Some cuBLAS kernels overflow 32 bits on the way from one line to another.
+    case Family::Cublas: return !access.contiguous || access.far_apart;
     default: return false;
   }
 }

@@ -19,16 +19,6 @@ bool is_aligned(const Matrix& matrix, int64_t pitch, int bytes) {
   return (reinterpret_cast<uintptr_t>(matrix.data) | strides * size_of(matrix.dtype)) % bytes == 0;
 }
 
-/// How well `matrix` reads as `lines` rows of `length` elements.
-Access access_by_rows(const Matrix& matrix, int64_t lines, int64_t length) {
-  const bool contiguous =
-      (length == 1 || matrix.col_stride == 1) && (lines == 1 || matrix.row_stride >= length);
-  const int64_t pitch = lines == 1 ? 0 : matrix.row_stride;
-  return {.contiguous = contiguous,
-          .aligned = contiguous && is_aligned(matrix, pitch, kAlignment),
-          .word_aligned = contiguous && is_aligned(matrix, pitch, 4)};
-}
-
 /// The M x N matrices.
 std::array<Matrix*, 6> outputs_of(Problem& problem) {
   Epilogue& epilogue = problem.epilogue;
@@ -123,6 +113,16 @@ bool has_slabs(const Problem& problem) {
 }
 
 }  // namespace
+
+Access access_by_rows(const Matrix& matrix, int64_t lines, int64_t length) {
+  const bool contiguous =
+      (length == 1 || matrix.col_stride == 1) && (lines == 1 || matrix.row_stride >= length);
+  const int64_t pitch = lines == 1 ? 0 : matrix.row_stride;
+  return {.contiguous = contiguous,
+          .aligned = contiguous && is_aligned(matrix, pitch, kAlignment),
+          .word_aligned = contiguous && is_aligned(matrix, pitch, 4),
+          .far_apart = pitch > 2 * length && lines * pitch * size_of(matrix.dtype) > kMaxExtent};
+}
 
 Batch distinct_matrices(const Matrix& matrix, const Batch& batch) {
   Batch distinct;

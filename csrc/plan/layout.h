@@ -29,6 +29,9 @@ inline char* advance(const void* pointer, int64_t bytes) {
   return std::bit_cast<char*>(std::bit_cast<uintptr_t>(pointer) + bytes);
 }
 
+/// How well `matrix` reads as `lines` rows of `length` elements.
+Access access_by_rows(const Matrix& matrix, int64_t lines, int64_t length);
+
 /// The batch without the dimensions along which `matrix` is broadcast.
 Batch distinct_matrices(const Matrix& matrix, const Batch& batch);
 

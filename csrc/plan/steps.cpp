@@ -78,9 +78,8 @@ void fit_to_cublas(const Pass& pass, Arena& arena, Steps& steps) {
   const Problem& problem = pass.problem;
   const Matrix& out = problem.out;
   const Matrix& addend = problem.epilogue.addend;
-  const bool by_rows =
-      (problem.n == 1 || out.col_stride == 1) && (problem.m == 1 || out.row_stride >= problem.n);
-  if (!by_rows || !only_scales_and_adds(problem.epilogue) ||
+  const Access rows = access_by_rows(out, problem.m, problem.n);
+  if (!rows.contiguous || rows.far_apart || !only_scales_and_adds(problem.epilogue) ||
       (addend.present() && size_of(addend.dtype) > size_of(out.dtype))) {
     finish_later(pass, 1, arena, steps);
   } else if (addend.present() && addend.data != out.data) {

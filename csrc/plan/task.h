@@ -13,6 +13,7 @@ struct Access {
   bool contiguous = true;    ///< Each line has stride 1
   bool aligned = true;       ///< Each line is contiguous and starts on a 16-byte boundary
   bool word_aligned = true;  ///< The same on a 4-byte boundary
+  bool far_apart = false;    ///< Gaps between lines stretch a matrix past 2 GB
 
   bool operator==(const Access&) const = default;
 };
