@@ -153,7 +153,7 @@ CostModel stepped(CostModel model, std::vector<Vector> system, double damping) {
 
 /// Lists the cases in which the model's choice is clearly not the fastest that was timed.
 void report_regret(const std::vector<Group>& groups, const CostModel& model, const Gpu& gpu) {
-  constexpr double kWorthListing = 1.02;
+  constexpr double kWorthListing = 1.15;
   double log_sum = 0;
   for (const Group& group : groups) {
     const Sample chosen = std::ranges::min(group.samples, {}, [&](const Sample& sample) {

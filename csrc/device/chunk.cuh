@@ -75,6 +75,21 @@ class UnalignedChunk {
   uint4 high_;
 };
 
+/// Predicated stores to global memory. An `if` would become a branch round the loads that feed
+/// them, and those of an unrolled loop would then wait for one another.
+TCMM_DEVICE void store_if(bool wanted, void* target, const uint4& value) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v4.b32 [%1], {%2, %3, %4, %5}; }" ::"r"(
+          int{wanted}),
+      "l"(target), "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w));
+}
+
+TCMM_DEVICE void store_if(bool wanted, void* target, uint16_t value) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b16 [%1], %2; }" ::"r"(int{wanted}),
+      "l"(target), "h"(value));
+}
+
 /// Copies `bytes` (0 to 16) from aligned global memory to shared memory and zeroes the rest of
 /// the chunk. Before compute capability 8.0 the copy is synchronous.
 TCMM_DEVICE void copy_chunk_async(void* target, const char* source, int bytes) {

@@ -1,5 +1,6 @@
 #include "plan/planner.h"
 
+#include <algorithm>
 #include <array>
 #include <set>
 #include <string>
@@ -67,9 +68,8 @@ TCMM_TEST(every_candidate_fits_every_card) {
   Random random(5);
   for (int trial = 0; trial < 500; ++trial) {
     const Task task = task_of(normalise(random_problem(random)));
-    std::vector<Gpu> gpus;
-    for (const char* card : kCards) gpus.push_back(known_gpu(card));
-    gpus.push_back(known_gpu("H100"));
+    std::vector<Gpu> gpus(kCards.size() + 1, known_gpu("H100"));
+    std::ranges::transform(kCards, gpus.begin(), known_gpu);
     gpus.back().sm_count = 1 + random.below(200);
     for (const Gpu& gpu : gpus) {
       const std::vector<Choice> choices = candidates(task, gpu);

@@ -22,58 +22,69 @@ class BoxWriter {
     next_buffer_ = (next_buffer_ + 1) % kBuffers;
     if (lane_index() == 0) wait_for_store_sources<kBuffers - 1>();
     __syncwarp();
-    const uint32_t line = lane_index() % kStoreBoxRows * kLineBytes;
-    stage(pairs, buffer + line, line / 128 % (kLineBytes / kChunkBytes));
+    const uint32_t offset = lane_index() % kStoreBoxRows * kLineBytes;
+    stage(pairs, buffer + offset, offset / 128 % (kLineBytes / kChunkBytes));
     fence_for_tma();
     __syncwarp();
     if (lane_index() == 0) store_box(map, box, buffer);
   }
 
-  /// For rows that TMA cannot reach: aligned pairs first, then what is left at either end.
+  /// For rows that TMA cannot reach. L2 is slow to take part of a sector, so each row's writes stop
+  /// at a sector's end, and what is left goes with the next box. A tile's boxes come left to right.
   TCMM_DEVICE void write_unaligned(const Output& output, const Box& box,
-                                   const uint32_t (&pairs)[kPairs]) const {
-    constexpr int kPitch = kColumns + 8;
-    constexpr int kLanesPerRow = kColumns / 2;
-    constexpr int kRowStep = 2 * kWarpSize / kLanesPerRow;  // Even, so that alignment repeats
-    const Matrix& matrix = output.matrix;
+                                   const uint32_t (&pairs)[kPairs], bool first, bool last) const {
+    constexpr int kChunk = kChunkBytes / 2;
+    constexpr int kLanesPerRow = kColumns / kChunk;
     const int lane = lane_index();
-    const int rows = output.m - box.outer;
+    const int rows = min(output.m - box.outer, kStoreBoxRows);
     const int columns = min(output.n - box.inner, kColumns);
     if (columns <= 0) return;
-    const auto* lines = reinterpret_cast<const uint16_t (*)[kPitch]>(staging_);
-    uint16_t* corner =
-        elements<uint16_t>(matrix) + matrix.offset(box.batch, box.outer, 0) + box.inner;
-    const auto lead_of = [](const uint16_t* row) {
-      return static_cast<int>(reinterpret_cast<uintptr_t>(row) / 2 % 2);
-    };
+    uint16_t* corner = elements<uint16_t>(output.matrix) +
+                       output.matrix.offset(box.batch, box.outer, 0) + box.inner;
 
     __syncwarp();
-    stage(pairs, shared_address(lines[lane % kStoreBoxRows]), 0);
-    __syncwarp();
-#pragma unroll 1
-    for (int parity = 0; parity < 2; ++parity) {
-      const int row = parity + lane / kLanesPerRow * 2;
-      uint16_t* target = corner + row * matrix.row_stride;
-      const int col = lead_of(target) + lane % kLanesPerRow * 2;
-      const int rows_left = col + 1 < columns ? rows - row : 0;
-      target += col;
-      uint32_t values[kStoreBoxRows / kRowStep];
-#pragma unroll
-      for (int i = 0; i < kStoreBoxRows / kRowStep; ++i) {
-        values[i] = lines[row + i * kRowStep][col] | uint32_t{lines[row + i * kRowStep][col + 1]}
-                                                         << 16;
-      }
-#pragma unroll
-      for (int i = 0; i < kStoreBoxRows / kRowStep;
-           ++i, step_by(target, kRowStep * matrix.row_stride)) {
-        if (i * kRowStep < rows_left) *reinterpret_cast<uint32_t*>(target) = values[i];
-      }
+    if (!first) {
+      uint16_t* carried = line(lane % kStoreBoxRows) - kSector + lane / kStoreBoxRows * kChunk;
+      *reinterpret_cast<uint4*>(carried) = *reinterpret_cast<const uint4*>(carried + kColumns);
     }
-    const int row = lane % kStoreBoxRows;
-    uint16_t* target = corner + row * matrix.row_stride;
-    const bool at_start = lane < kStoreBoxRows;
-    const int col = at_start ? 0 : columns - 1;
-    if (row < rows && lead_of(target + col) == (at_start ? 1 : 0)) target[col] = lines[row][col];
+    __syncwarp();
+    stage(pairs, shared_address(line(lane % kStoreBoxRows)), 0);
+    __syncwarp();
+
+    // Calls `write(start, values, lead, inside)` for this lane's rows; `lead` is how far the row
+    // starts into a sector.
+    const int place = lane % kLanesPerRow;
+    const auto for_each_row = [&](auto write) {
+      constexpr int kRowStep = kWarpSize / kLanesPerRow;
+      uint16_t* start = corner + lane / kLanesPerRow * output.matrix.row_stride;
+#pragma unroll
+      for (int i = 0; i < kStoreBoxRows;
+           i += kRowStep, step_by(start, kRowStep * output.matrix.row_stride)) {
+        const int row = i + lane / kLanesPerRow;
+        write(start, line(row), static_cast<int>(reinterpret_cast<uintptr_t>(start) / 2 % kSector),
+              row < rows);
+      }
+    };
+    for_each_row([&](uint16_t* start, const uint16_t* values, int lead, bool inside) {
+      const int col = place * kChunk - lead;
+      const auto* words = reinterpret_cast<const uint32_t*>(values) + (col >> 1);
+      const auto pair = [&](int i) { return __funnelshift_r(words[i], words[i + 1], 16 * col); };
+      store_if(inside && (!first || col >= 0) && col + kChunk <= columns, start + col,
+               uint4{pair(0), pair(1), pair(2), pair(3)});
+#pragma unroll
+      for (int i = 0; first && i < kChunk; i += kLanesPerRow) {
+        const int head = i + place;
+        store_if(inside && head < min(-lead & (kChunk - 1), columns), start + head, values[head]);
+      }
+    });
+    if (!last && box.inner + kColumns < output.n) return;
+    for_each_row([&](uint16_t* start, const uint16_t* values, int lead, bool inside) {
+#pragma unroll
+      for (int i = 0; i < kSector; i += kLanesPerRow) {
+        const int tail = min((columns + lead) & -kChunk, kColumns) - lead + i + place;
+        store_if(inside && tail < columns && (!first || tail >= 0), start + tail, values[tail]);
+      }
+    });
   }
 
   /// Must be called before the block exits.
@@ -82,12 +93,21 @@ class BoxWriter {
   }
 
  private:
-  /// `line` is the address of row `lane % 16`, whose chunks are permuted by `swizzle`.
-  static TCMM_DEVICE void stage(const uint32_t (&pairs)[kPairs], uint32_t line, uint32_t swizzle) {
+  static constexpr int kSector = 16;  ///< In elements
+
+  /// A row of an unaligned box, after the sector carried from the last one. The pitch is an odd
+  /// number of chunks, which spreads rows over the banks.
+  TCMM_DEVICE uint16_t* line(int row) const {
+    return reinterpret_cast<uint16_t*>(staging_) + row * (kSector + kColumns + 8) + kSector;
+  }
+
+  /// `address` is that of row `lane % 16`, whose chunks are permuted by `swizzle`.
+  static TCMM_DEVICE void stage(const uint32_t (&pairs)[kPairs], uint32_t address,
+                                uint32_t swizzle) {
 #pragma unroll
     for (int i = 0; i < kPairs / 4; ++i) {
       const uint32_t chunk = 2 * i + lane_index() / kStoreBoxRows;
-      store_matrices(line + (chunk ^ swizzle) * kChunkBytes, &pairs[4 * i]);
+      store_matrices(address + (chunk ^ swizzle) * kChunkBytes, &pairs[4 * i]);
     }
   }
 

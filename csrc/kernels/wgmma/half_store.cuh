@@ -147,7 +147,8 @@ class HalfStore {
     if (target != kOut || params_.stores_by_tma) {
       writer_.write_by_tma(params_.output_maps[target], box, pairs);
     } else {
-      writer_.write_unaligned(output_, box, pairs);
+      writer_.write_unaligned(output_, box, pairs, index % kBoxesAcross == 0,
+                              (index + 1) % kBoxesAcross == 0);
     }
   }
 
