@@ -10,6 +10,7 @@
 #include "plan/cost.h"
 #include "plan/known_gpus.h"
 #include "plan/layout.h"
+#include "plan/planner.h"
 
 // Levenberg-Marquardt on the logarithms of the costs, which keeps them positive.
 namespace tcmm::calibrate {
@@ -48,17 +49,21 @@ double& cost_at(CostModel& model, int index) {
   return model.rows[index / kRowCostCount].costs[index % kRowCostCount];
 }
 
-std::vector<Group> read_groups(std::istream& timings) {
+std::vector<Group> read_groups(std::istream& timings, const Gpu& gpu) {
   std::vector<Group> groups;
+  std::vector<Choice> offered;
   for (Timing timing; timings >> timing;) {
     if (timing.choice.row < 0 || timing.choice.config().family == Family::Cublas) continue;
     if (groups.empty() || groups.back().product != timing.product) {
       void* anywhere = advance(nullptr, 512);
       groups.push_back({timing.product, task_of(timing.product.problem(anywhere, anywhere))});
+      offered = candidates(groups.back().task, gpu);
     }
+    if (std::ranges::find(offered, timing.choice) == offered.end()) continue;
     groups.back().samples.push_back({timing.choice, timing.microseconds});
     groups.back().best = std::min(groups.back().best, timing.microseconds);
   }
+  std::erase_if(groups, [](const Group& group) { return group.samples.empty(); });
   for (Group& group : groups) {
     for (Sample& sample : group.samples)
       sample.weight = std::pow(group.best / sample.microseconds, 2);
@@ -199,7 +204,7 @@ void write_source(const CostModel& model, std::ostream& source) {
 
 void fit(std::istream& timings, std::ostream& source) {
   const Gpu gpu = known_gpu("H100");
-  const std::vector<Group> groups = read_groups(timings);
+  const std::vector<Group> groups = read_groups(timings, gpu);
   CostModel model = fitted_cost_model();
   double current = loss(groups, model, gpu);
   double damping = 0.1;

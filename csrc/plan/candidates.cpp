@@ -31,6 +31,15 @@ bool can_copy(const Task& task, const Config& config, int64_t matrices, int64_t 
   return chunks + lines < kMaxItems && rows * planes_of(config, task.dtype) < kMaxItems;
 }
 
+/// Outside half precision, copies and partial sums together stay within 1.6 times the operands.
+int64_t split_budget(const Task& task, const Choice& choice) {
+  if (is_half(task.dtype)) return kMaxSplitBytes;
+  const auto rows = static_cast<double>(task.a_matrices * task.m + task.b_matrices * task.n);
+  const double share = choice.copy_a || choice.copy_b ? 0.3 : 1.5;
+  return static_cast<int64_t>(std::min<double>(
+      share * rows * static_cast<double>(task.k * size_of(task.dtype)), kMaxSplitBytes));
+}
+
 /// Adds the ways to split K that still leave no more blocks than the GPU holds at once.
 void add_splits(const Task& task, const Gpu& gpu, Choice choice, std::vector<Choice>& choices) {
   const Config& config = choice.config();
@@ -53,7 +62,7 @@ void add_splits(const Task& task, const Gpu& gpu, Choice choice, std::vector<Cho
   // The fp32 modes unscale and repair inside their own kernel.
   if (config.splits_floats()) return;
   const int64_t bytes_each = task.matrices * task.m * task.n * size_of(accumulator_of(task.dtype));
-  const int64_t most = std::min(k_tiles, kMaxSplitBytes / bytes_each);
+  const int64_t most = std::min(k_tiles, split_budget(task, choice) / bytes_each);
   const int64_t sms = gpu.sm_count;
   const bool persistent = config.family == Family::Wgmma;
   for (const int64_t blocks : {sms / 4, sms / 2, sms, slots, persistent ? 0 : 2 * slots}) {
@@ -80,6 +89,11 @@ void add_wgmma(const Task& task, const Gpu& gpu, Choice choice, std::vector<Choi
       if (has_neighbour && 2 * tiles < kMaxItems) choices.push_back(choice);
     }
   }
+  // Room for a second block lets the next kernel set up early. More only lets blocks crowd.
+  std::erase_if(choices, [&](const Choice& other) {
+    return other.row == choice.row && other.blocks_per_sm > 2 &&
+           other.blocks_per_sm > ceil_div(tiles * other.splits, gpu.sm_count);
+  });
 }
 
 /// Threads of a block may each take a slice of K, as long as the GPU holds them all at once.

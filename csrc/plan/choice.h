@@ -15,6 +15,8 @@ struct Choice {
   bool copy_a = false;
   bool copy_b = false;
 
+  bool operator==(const Choice&) const = default;
+
   constexpr const Config& config() const { return kConfigs[row]; }
   constexpr bool splits_in_cluster() const {
     return splits_on_chip && config().family == Family::Wgmma;

@@ -149,7 +149,8 @@ class Estimate {
       bytes += shared_[kMajorBox] * product(ceil_div(tile_rows, 64), 1024);
     // Lines that straddle cache lines take two requests each.
     const int64_t length = access.k_major ? task_.k : rows;
-    const int64_t pitch = (copied ? padded_pitch(length, element_bytes) : length) * element_bytes;
+    const int64_t pitch =
+        (copied ? padded_pitch(config_, length, element_bytes) : length) * element_bytes;
     if (pitch > 128 && pitch % 128 != 0)
       bytes *= 1 + shared_[pitch % 32 == 0 ? kOddSectorPitch : kOddPitch];
     return bytes / kMegabyte;

@@ -45,7 +45,7 @@ Copy redirect(Operand& operand, const Pass& pass, Arena& arena) {
   const bool k_major = copy.kind != CopyKind::Realign || operand.access.k_major;
   const Dtype dtype = target_dtype(copy.kind, operand.matrix.dtype);
   const int64_t lines = k_major ? int64_t{operand.rows} * planes_of(config, pass.task.dtype) : k;
-  const int64_t pitch = padded_pitch(k_major ? k : operand.rows, size_of(dtype));
+  const int64_t pitch = padded_pitch(config, k_major ? k : operand.rows, size_of(dtype));
   const int64_t bytes = copy.batch.count() * lines * pitch * size_of(dtype);
   const Matrix target = packed(arena.take(bytes), dtype, lines, pitch, copy.batch);
   copy.target = operand = {.matrix = k_major ? target : target.transposed(),

@@ -43,11 +43,13 @@ Steps lay_out(const Pass& pass, void* workspace);
 
 CopyKind copy_kind(const Config& config, Dtype dtype, const Access& access);
 
-/// Elements from one line of a copy to the next. Long lines start on cache lines, which TMA reads
-/// faster; short ones would waste too much.
-constexpr int64_t padded_pitch(int64_t length, int element_bytes) {
-  const int alignment = length * element_bytes >= 512 ? 128 : 16;
-  return round_up(length, std::max(alignment / element_bytes, 8));
+/// Elements from one line of a copy to the next. Lines start on cache lines, which TMA reads twice
+/// as fast, unless that wastes too much. Three bf16 pieces leave only 5% of their budget to waste.
+constexpr int64_t padded_pitch(const Config& config, int64_t length, int element_bytes) {
+  const int64_t roomy = round_up(length, std::max(128 / element_bytes, 8));
+  const bool affordable = config.arithmetic == Arithmetic::Bf16x6 ? roomy * 20 <= length * 21
+                                                                  : length * element_bytes >= 512;
+  return affordable ? roomy : round_up(length, std::max(16 / element_bytes, 8));
 }
 
 /// How many planes a copy for this kind of arithmetic has.

@@ -138,6 +138,20 @@ TCMM_TEST(workspace_holds_only_padded_copies_and_partial_sums) {
   }
 }
 
+TCMM_TEST(float32_and_integers_take_at_most_1_6_times_their_operands) {
+  Random random(8);
+  for (int trial = 0; trial < 2000; ++trial) {
+    const Dtype dtype = std::array{Dtype::F32, Dtype::F32, Dtype::I8, Dtype::I32}[trial % 4];
+    const std::array sizes{64 + random.size(8192), 64 + random.size(8192), 64 + random.size(8192)};
+    const auto [m, n, k] = sizes;
+    Problem problem = packed_problem(dtype, m, n, k);
+    problem.options.precision = trial % 4 == 0 ? Precision::Bf16x6 : Precision::Fp16x3;
+    const int64_t workspace = make_plan(problem, known_gpu("H100")).workspace_bytes;
+    expect(10 * workspace <= 16 * (m + n) * k * size_of(dtype),
+           concat(name_of(dtype), " ", m, " ", n, " ", k));
+  }
+}
+
 TCMM_TEST(refusals_name_their_cause) {
   const Gpu gpu = known_gpu("H100");
   expect(refusal(packed_problem(Dtype::F16, int64_t{1} << 31, 2, 2), gpu).find("at most") !=
