@@ -79,8 +79,10 @@ void fit_to_cublas(const Pass& pass, Arena& arena, Steps& steps) {
   const Matrix& out = problem.out;
   const Matrix& addend = problem.epilogue.addend;
   const Access rows = access_by_rows(out, problem.m, problem.n);
+  // Some cuBLAS kernels round to a half-precision output before they apply beta.
+  const bool rounds_twice = is_half(out.dtype) && !is_plain(problem.epilogue);
   if (!rows.contiguous || rows.far_apart || !only_scales_and_adds(problem.epilogue) ||
-      (addend.present() && size_of(addend.dtype) > size_of(out.dtype))) {
+      rounds_twice) {
     finish_later(pass, 1, arena, steps);
   } else if (addend.present() && addend.data != out.data) {
     Output copy = steps.product.output;

@@ -9,7 +9,7 @@ from tests.support.case import WIDER
 from tests.support.checking import check
 from tests.support.paths import COMPLEX, FLOATS, HALVES, INTEGERS, TYPICAL
 from tests.support.reference import expect_equal, expect_within, product
-from tests.support.tensors import copy_as, small_integers
+from tests.support.tensors import copy_as, normal, small_integers
 
 pytestmark = pytest.mark.gpu
 
@@ -148,3 +148,13 @@ def test_the_same_call_gives_the_same_bits(family, served):
         first = path.matmul(a, a.T)
         for _ in range(3):
             expect_equal(path.matmul(a, a.T), first, path)
+
+
+def test_cublas_adds_the_addend_before_it_rounds():
+    """Some of its kernels round first, which shows where product and addend cancel."""
+    a, b = (normal(6, *shape, dtype=torch.bfloat16) for shape in ((16, 64), (64, 64)))
+    a = a.mT.contiguous().mT
+    exact = a.double() @ b.double()
+    rounded = exact.bfloat16()
+    lost = torch_tcmm.addmm(rounded, a, b, beta=-1, kernel="cublas")
+    torch.testing.assert_close(lost.double(), exact - rounded.double(), rtol=2**-7, atol=1e-4)
