@@ -33,6 +33,9 @@ Problem Case::problem(void* inputs, void* out) const {
   if (form == "gelu") {
     result.epilogue.addend = packed(result.b.data, dtype, 1, 0, {});
     result.epilogue.activation = Activation::Gelu;
+  } else if (form == "residual") {
+    result.epilogue.residual = result.out;
+    result.epilogue.residual.data = advance(inputs, input_bytes());
   } else if (form == "gated") {
     result.gated = true;
     result.up = operand(bytes_of(*this, m) + bytes_of(*this, n), layout.at(1), k, n);

@@ -10,7 +10,8 @@
 namespace tcmm::calibrate {
 
 /// A product of packed operands, written as "bfloat16 NT 1 4096 4096 4096 plain". The last word is
-/// plain, gelu (with a bias), gated, wide (the accumulator's dtype out), or a precision mode.
+/// plain, gelu (with a bias), residual, gated, wide (the accumulator's dtype out), or a precision
+/// mode.
 struct Case {
   Dtype dtype = Dtype::BF16;
   std::string layout;

@@ -14,6 +14,8 @@ KINDS = [
     ("bfloat16", "plain", 260, 1, LARGEST),
     ("bfloat16", "plain", 40, 256, 8192),
     ("bfloat16", "gelu", 16, 32, 8192),
+    ("bfloat16", "wide", 20, 128, 8192),
+    ("bfloat16", "residual", 20, 128, 8192),
     ("bfloat16", "gated", 10, 256, 8192),
     ("float32", "plain", 30, 4, 4096),
     ("float32", "plain", 30, 256, 4096),

@@ -86,7 +86,9 @@ class Estimate {
     const double patches = product(task_.matrices, ceil_div(task_.m, 4), ceil_div(task_.n, 4));
     const double warps_per_sm = std::ceil(patches / 32 / gpu_.sm_count);
     const auto k = static_cast<double>(task_.k);
-    const double store = row_[task_.store == Store::Activated ? kGeneralStore : kFastStore];
+    const double store =
+        row_[task_.store == Store::Activated || task_.store == Store::Combining ? kGeneralStore
+                                                                                : kFastStore];
     return slowest({dram() * shared_[kTinyBytes], warps_per_sm * (k * row_[kStep] + store),
                     k * row_[kStepAlone]});
   }
@@ -163,7 +165,8 @@ class Estimate {
              (1 + shared_[kFullRows] * std::min(product(task_.m) / config_.tile.m, 1.0)) *
              activation * (task_.aligned_output ? 1 : 1 + shared_[kUnalignedStore]);
     const double filled = std::min(1.0, static_cast<double>(task_.n) / config_.tile.n);
-    return row_[kGeneralStore] * activation * (on_hopper() ? 0.2 + 0.8 * filled : 1);
+    const double combining = task_.store == Store::Combining ? 1 + shared_[kCombining] : 1;
+    return row_[kGeneralStore] * activation * combining * (on_hopper() ? 0.2 + 0.8 * filled : 1);
   }
 
   double tiles() const {

@@ -64,6 +64,7 @@ enum SharedCost : uint8_t {
   kTurnStore,
   kLaterStore,
   kFullRows,
+  kCombining,
   kSharedCostCount,
 };
 

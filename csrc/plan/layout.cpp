@@ -92,8 +92,9 @@ Store store_of(const Problem& problem) {
            (takes_tma_stores(extra, problem) && takes_tma_stores(problem.out, problem));
   };
   const bool bias_at_most = problem.m == 1 || epilogue.addend.row_stride == 0;
+  if (!bias_at_most || epilogue.multiplier.present() || epilogue.residual.present())
+    return Store::Combining;
   if (!is_half(problem.out.dtype) || (problem.n > 1 && problem.out.col_stride != 1) ||
-      !bias_at_most || epilogue.multiplier.present() || epilogue.residual.present() ||
       !can_keep(epilogue.preactivation) || !can_keep(problem.up_product)) {
     return Store::General;
   }

@@ -19,7 +19,12 @@ struct Access {
 };
 
 /// How much of the epilogue can be applied to accumulators on their way to a half-precision output.
-enum class Store : uint8_t { Linear, Activated, General };
+enum class Store : uint8_t {
+  Linear,
+  Activated,
+  General,
+  Combining,  ///< General, and reads a further M x N matrix
+};
 
 /// All that the choice of a kernel depends on, besides the GPU. It holds no pointer or stride.
 struct Task {

@@ -94,6 +94,17 @@ TCMM_TEST(defaults_follow_the_card) {
   expect(family_on("B200", Dtype::I32) == Family::Tiled);
 }
 
+TCMM_TEST(a_large_gated_product_takes_one_pass) {
+  for (const int64_t k : {256, 1024, 4096}) {
+    Problem problem = packed_problem(Dtype::BF16, 4096, 6144, k);
+    problem.gated = true;
+    problem.up = problem.b;
+    problem.epilogue.activation = Activation::Silu;
+    const Plan plan = make_plan(problem, known_gpu("H100"));
+    expect(!plan.up && plan.workspace_bytes == 0);
+  }
+}
+
 TCMM_TEST(a_build_without_hopper_code_still_plans) {
   Gpu gpu = known_gpu("H100");
   gpu.has_hopper_code = false;
