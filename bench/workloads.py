@@ -49,7 +49,8 @@ class Trainer:
 
     def loss(self, tokens: torch.Tensor, model: Any = None) -> torch.Tensor:
         with torch.autocast(tokens.device.type, torch.bfloat16, enabled=self.autocast):
-            loss: torch.Tensor = (model or self.model)(tokens, labels=tokens).loss
+            chosen = self.model if model is None else model
+            loss: torch.Tensor = chosen(tokens, labels=tokens).loss
         return loss
 
     def step(self, tokens: torch.Tensor, model: Any = None) -> torch.Tensor:
