@@ -40,46 +40,127 @@ TCMM_DEVICE float logistic(float exponent) {
 
 TCMM_DEVICE double logistic(double exponent) { return 1 / (1 + exp2(exponent)); }
 
-/// Through a minimax fit of the base-2 logarithm of the normal distribution's tail, which is within
-/// 4e-7 at a third of the cost of erff. At the clamp the fit underflows to zero.
-TCMM_DEVICE float gelu(float x) {
+/// Here `normal_tail` has underflowed to zero, and its fit ends.
+constexpr float kEndOfTail = 14.0f;
+
+/// The standard normal distribution's tail past `size`, through a minimax fit of its base-2
+/// logarithm, which is within 4e-7 at a third of the cost of erff.
+TCMM_DEVICE float normal_tail(float size) {
   constexpr float kFit[] = {-6.80035679e-4f, 7.7447244e-3f, -5.28775342e-2f,
                             -0.459142506f,   -1.15110171f,  -1.0f};
-  const float size = fminf(fabsf(x), 14.0f);
   float log_tail = 2.55555551e-5f;
 #pragma unroll
   for (const float coefficient : kFit) log_tail = fmaf(log_tail, size, coefficient);
-  return fmaf(-size, exp2_approx(log_tail), relu(x));
+  return exp2_approx(log_tail);
 }
 
-TCMM_DEVICE double gelu(double x) { return multiply(x, 0.5 * erfc(-x / std::numbers::sqrt2)); }
+constexpr double kNormalPeak = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
 
-/// (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative x.
-template <class Real>
-TCMM_DEVICE Real tanh_cdf(Real x) {
-  constexpr double kLinear = kToExponent * 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return logistic(multiply(x, fma(multiply(x, x), Real(kLinear * 0.044715), Real(kLinear))));
+// Each activation has its `value` at x, and `times_slope`, a factor times its derivative there. As
+// in ATen's backward kernels, a smooth one's slope at an infinity is NaN.
+namespace activations {
+
+struct Identity {
+  template <class Real>
+  static TCMM_DEVICE Real value(Real x) {
+    return x;
+  }
+
+  static TCMM_DEVICE float times_slope(float factor, float /*x*/) { return factor; }
+};
+
+struct Relu {
+  template <class Real>
+  static TCMM_DEVICE Real value(Real x) {
+    return relu(x);
+  }
+
+  /// Where the slope is 0 it stops an infinite or NaN factor too.
+  static TCMM_DEVICE float times_slope(float factor, float x) { return x <= 0 ? 0 : factor; }
+};
+
+struct Gelu {
+  static TCMM_DEVICE float value(float x) {
+    const float size = fminf(fabsf(x), kEndOfTail);
+    return fmaf(-size, normal_tail(size), relu(x));
+  }
+
+  static TCMM_DEVICE double value(double x) {
+    return multiply(x, 0.5 * erfc(-x / std::numbers::sqrt2));
+  }
+
+  static TCMM_DEVICE float times_slope(float factor, float x) {
+    const float tail = normal_tail(fminf(fabsf(x), kEndOfTail));
+    const float bell = exp2_approx(multiply(multiply(x, x), float(kToExponent / 2)));
+    return multiply(factor, fmaf(multiply(x, bell), float(kNormalPeak), x < 0 ? tail : 1 - tail));
+  }
+};
+
+/// x * sigmoid(u). `Inner` gives u as an `exponent` for `logistic`, and its `slope` by x.
+template <class Inner>
+struct SelfGated {
+  template <class Real>
+  static TCMM_DEVICE Real value(Real x) {
+    return multiply(x, logistic(Inner::exponent(x)));
+  }
+
+  /// 1 - sigmoid(u) is taken as sigmoid(-u), which does not cancel.
+  static TCMM_DEVICE float times_slope(float factor, float x) {
+    const float exponent = Inner::exponent(x);
+    const float slope_by_u = multiply(value(x), logistic(-exponent));
+    return multiply(factor, fmaf(slope_by_u, Inner::slope(x), logistic(exponent)));
+  }
+};
+
+struct Silu : SelfGated<Silu> {
+  template <class Real>
+  static TCMM_DEVICE Real exponent(Real x) {
+    return multiply(x, Real(kToExponent));
+  }
+
+  static TCMM_DEVICE float slope(float /*x*/) { return 1; }
+};
+
+/// (1 + tanh(u / 2)) / 2 is sigmoid(u), which does not cancel for negative x.
+struct GeluTanh : SelfGated<GeluTanh> {
+  static constexpr double kLinear = 4 * kNormalPeak;
+  static constexpr double kCubic = kLinear * 0.044715;
+
+  template <class Real>
+  static TCMM_DEVICE Real exponent(Real x) {
+    return multiply(x,
+                    fma(multiply(x, x), Real(kToExponent * kCubic), Real(kToExponent * kLinear)));
+  }
+
+  static TCMM_DEVICE float slope(float x) {
+    return fmaf(multiply(x, x), float(3 * kCubic), float(kLinear));
+  }
+};
+
+}  // namespace activations
+
+/// Calls `visit` with the activation's type, so that the choice is made outside an unrolled loop.
+template <class Visitor>
+TCMM_DEVICE void visit_activation(Activation activation, Visitor visit) {
+  switch (activation) {
+    case Activation::None: return visit(activations::Identity{});
+    case Activation::Relu: return visit(activations::Relu{});
+    case Activation::Gelu: return visit(activations::Gelu{});
+    case Activation::GeluTanh: return visit(activations::GeluTanh{});
+    case Activation::Silu: return visit(activations::Silu{});
+  }
 }
 
-/// The choice is made once, outside the unrolled loop. The planner refuses activations for sums
-/// that are not real numbers.
+/// The planner refuses activations for sums that are not real numbers.
 template <class Sum, int kCount>
 TCMM_DEVICE void activate(Activation activation, Sum (&values)[kCount], int count = kCount) {
   if constexpr (std::is_floating_point_v<Sum>) {
-    const auto apply = [&](auto function) {
+    visit_activation(activation, [&]<class Function>(Function) {
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
-        if (i < count) values[i] = function(values[i]);
+        if (i < count) values[i] = Function::value(values[i]);
       }
-    };
-    switch (activation) {
-      case Activation::None: return;
-      case Activation::Relu: return apply([](Sum x) { return relu(x); });
-      case Activation::Gelu: return apply([](Sum x) { return gelu(x); });
-      case Activation::GeluTanh: return apply([](Sum x) { return multiply(x, tanh_cdf(x)); });
-      case Activation::Silu:
-        return apply([](Sum x) { return multiply(x, logistic(multiply(x, Sum(kToExponent)))); });
-    }
+    });
   }
 }
 
