@@ -8,6 +8,7 @@
 
 #include "ops/activation.h"
 #include "ops/check.h"
+#include "ops/gate_backward.h"
 #include "ops/primitives.h"
 #include "plan/names.h"
 
@@ -52,6 +53,13 @@ Tensor times_slope(Activation activation, const Tensor& factor, const Tensor& z)
     case Activation::None: break;
   }
   return factor;
+}
+
+GateGradients gate_gradients(Activation activation, const Tensor& grad, const Tensor& z,
+                             const Tensor& up) {
+  if (auto fused = fused_gate_gradients(activation, grad, z, up)) return *std::move(fused);
+  Tensor up_grad = grad.mul(activate(activation, z));
+  return {times_slope(activation, grad.mul(up), z), std::move(up_grad)};
 }
 
 Activation activation_named(OptionalName name) {
@@ -117,10 +125,13 @@ std::pair<Tensor, Tensor> through_epilogue(const Recipe& recipe, const ForwardVa
     const Activation activation = activation_named(recipe.activation);
     grad = cast(grad, recipe.input_dtype);
     if (values.up_product.defined()) {
-      up_grad = plus(up_grad, grad.mul(activate(activation, values.preactivation)));
-      grad = grad.mul(values.up_product);
+      const GateGradients gate =
+          gate_gradients(activation, grad, values.preactivation, values.up_product);
+      grad = gate.z;
+      up_grad = plus(up_grad, gate.up);
+    } else {
+      grad = times_slope(activation, grad, values.preactivation);
     }
-    grad = times_slope(activation, grad, values.preactivation);
   }
   return {plus(grad, grads.preactivation), up_grad};
 }

@@ -2,6 +2,7 @@
 
 #include "kernels/cublas/cublas.h"
 #include "kernels/finish/finish.h"
+#include "kernels/gate_backward/gate_backward.h"
 #include "kernels/repack/repack.h"
 #include "kernels/tiled/tiled.h"
 #include "kernels/tiny/tiny.h"
@@ -43,6 +44,10 @@ void run(const Plan& plan, const Resources& resources) {
   void* rest = static_cast<char*>(resources.workspace) + plan.multiplier_bytes;
   run_pass(up, rest, queue, resources.cublas);
   run_pass(main, rest, queue, resources.cublas);
+}
+
+void run(const gate_backward::Arrays& arrays, const Gpu& gpu, cudaStream_t stream) {
+  gate_backward::launch(arrays, {stream, gpu});
 }
 
 }  // namespace tcmm

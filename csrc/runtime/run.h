@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "kernels/gate_backward/arrays.h"
 #include "plan/plan.h"
 
 struct cublasContext;
@@ -17,5 +18,8 @@ struct Resources {
 
 /// Enqueues the plan's kernels. Never waits for the GPU and never allocates.
 void run(const Plan& plan, const Resources& resources);
+
+/// The same for the element-wise part of a gated product's backward pass, which needs no plan.
+void run(const gate_backward::Arrays& arrays, const Gpu& gpu, cudaStream_t stream);
 
 }  // namespace tcmm

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+import torch_tcmm
 from tests.support import DEVICE
 from tests.support.paths import served
 from tests.support.reference import expect_equal, product
@@ -55,6 +56,17 @@ def check_huge_batch(path):
     expect_repeats(path.matmul(a, a), product(block, block), path, "huge batch")
 
 
+def check_huge_gate(path):
+    """Past 2^31 elements in each array of the gate's backward pass."""
+    block = small_integers(PERIOD, 8, dtype=path.dtype, limit=1)
+    gate, up = small_integers(2, SIDE // 2, 8, dtype=path.dtype, limit=1)
+    x = block.repeat(REPEATS, 1).requires_grad_()
+    torch_tcmm.gated_linear(x, gate, up, activation="relu", **path.options).sum().backward()
+    z, up_product = product(block, gate.T), product(block, up.T)
+    expected = product(up_product * (z > 0), gate) + product(z.relu(), up)
+    expect_repeats(x.grad, expected, path, "huge gate")
+
+
 def check_huge_row_stride(path):
     memory = poisoned((2**31 + 4096) * path.dtype.itemsize)
     a, out = (memory.view(path.dtype).as_strided((3, 64), (2**30, 1), at) for at in (0, 1024))
@@ -89,6 +101,7 @@ def test_offsets_past_32_bits():
         (check_huge_output, FAMILIES, (torch.float16, torch.int8)),
         (check_huge_input, FAMILIES, (torch.float16, torch.int8)),
         (check_huge_batch, ("default", "tiny"), (torch.float16,)),
+        (check_huge_gate, ("default",), (torch.float16,)),
     )
 
 
