@@ -95,13 +95,7 @@ Tensor product_autograd(c10::DispatchKeySet keys, const Tensor& a, const Tensor&
                                   kernel, batch_invariant)};
   };
   if (!any_differentiated(a, b, or_undefined(c))) return compute().out;
-  const Call call{.a = a,
-                  .b = b,
-                  .addend = or_undefined(c),
-                  .beta = beta,
-                  .alpha = alpha,
-                  .out_dtype = out_dtype_of(wide, a),
-                  .options = {precision, kernel, batch_invariant}};
+  const Call call = product_call(a, b, c, beta, alpha, wide, {precision, kernel, batch_invariant});
   return differentiate(call, Slope::Constant, compute).out;
 }
 
@@ -114,14 +108,8 @@ FusedResult fused_autograd(c10::DispatchKeySet keys, const Tensor& a, const Tens
     return below_autograd(fused_operator(), keys, a, b, up, bias, residual, activation, keeps, wide,
                           precision, kernel, batch_invariant);
   };
-  const Call call{.a = a,
-                  .b = b,
-                  .up = or_undefined(up),
-                  .addend = or_undefined(bias),
-                  .residual = or_undefined(residual),
-                  .activation = activation,
-                  .out_dtype = out_dtype_of(wide, a),
-                  .options = {precision, kernel, batch_invariant}};
+  const Call call =
+      fused_call(a, b, up, bias, residual, activation, wide, {precision, kernel, batch_invariant});
   if (!any_differentiated(a, b, call.up, call.addend, call.residual)) return compute(keep);
 
   // What to keep is decided here, as the product runs, so that a graph that was captured without

@@ -16,6 +16,11 @@ constexpr Backend kMetaBackend{
     },
     [](const Call& /*call*/, const Checked& /*checked*/, const Outputs& /*outputs*/) {}};
 
+OptionalDtype out_dtype_of(OptionalFlag wide, const Tensor& a) {
+  if (!wide) return std::nullopt;
+  return *wide ? wide_dtype(a.scalar_type()) : a.scalar_type();
+}
+
 Checked check_matrices(const Call& call) {
   Checked checked = check(call);
   if (call.has_vector()) {
@@ -30,13 +35,8 @@ struct Kernels {
   static Tensor product(const Tensor& a, const Tensor& b, const OptionalTensor& c,
                         const Scalar& beta, const Scalar& alpha, OptionalFlag wide,
                         OptionalName precision, OptionalName kernel, OptionalFlag batch_invariant) {
-    const Call call{.a = a,
-                    .b = b,
-                    .addend = or_undefined(c),
-                    .beta = beta,
-                    .alpha = alpha,
-                    .out_dtype = out_dtype_of(wide, a),
-                    .options = {precision, kernel, batch_invariant}};
+    const Call call =
+        product_call(a, b, c, beta, alpha, wide, {precision, kernel, batch_invariant});
     const Checked checked = check_matrices(call);
     Outputs outputs{kBackend.allocate(checked.shape, checked.out_dtype, a)};
     kBackend.compute(call, checked, outputs);
@@ -57,14 +57,8 @@ struct Kernels {
                            OptionalName activation, bool keep, OptionalFlag wide,
                            OptionalName precision, OptionalName kernel,
                            OptionalFlag batch_invariant) {
-    const Call call{.a = a,
-                    .b = b,
-                    .up = or_undefined(up),
-                    .addend = or_undefined(bias),
-                    .residual = or_undefined(residual),
-                    .activation = activation,
-                    .out_dtype = out_dtype_of(wide, a),
-                    .options = {precision, kernel, batch_invariant}};
+    const Call call = fused_call(a, b, up, bias, residual, activation, wide,
+                                 {precision, kernel, batch_invariant});
     const Checked checked = check_matrices(call);
     Outputs outputs{kBackend.allocate(checked.shape, checked.out_dtype, a)};
     if (keep) outputs.preactivation = kBackend.allocate(checked.shape, a.scalar_type(), a);
@@ -104,9 +98,28 @@ const c10::TypedOperatorHandle<FusedSignature>& fused_operator() {
   return handle;
 }
 
-OptionalDtype out_dtype_of(OptionalFlag wide, const Tensor& a) {
-  if (!wide) return std::nullopt;
-  return *wide ? wide_dtype(a.scalar_type()) : a.scalar_type();
+Call product_call(const Tensor& a, const Tensor& b, const OptionalTensor& c, const Scalar& beta,
+                  const Scalar& alpha, OptionalFlag wide, const CallOptions& options) {
+  return {.a = a,
+          .b = b,
+          .addend = or_undefined(c),
+          .beta = beta,
+          .alpha = alpha,
+          .out_dtype = out_dtype_of(wide, a),
+          .options = options};
+}
+
+Call fused_call(const Tensor& a, const Tensor& b, const OptionalTensor& up,
+                const OptionalTensor& bias, const OptionalTensor& residual, OptionalName activation,
+                OptionalFlag wide, const CallOptions& options) {
+  return {.a = a,
+          .b = b,
+          .up = or_undefined(up),
+          .addend = or_undefined(bias),
+          .residual = or_undefined(residual),
+          .activation = activation,
+          .out_dtype = out_dtype_of(wide, a),
+          .options = options};
 }
 
 Tensor dispatch(const Call& call) {

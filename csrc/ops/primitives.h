@@ -37,8 +37,14 @@ const c10::TypedOperatorHandle<ProductSignature>& product_operator();
 const c10::TypedOperatorHandle<ProductIntoSignature>& product_into_operator();
 const c10::TypedOperatorHandle<FusedSignature>& fused_operator();
 
-/// The out_dtype that a primitive's `wide` argument stands for.
-OptionalDtype out_dtype_of(OptionalFlag wide, const Tensor& a);
+/// The Call that the arguments of `_product` stand for.
+Call product_call(const Tensor& a, const Tensor& b, const OptionalTensor& c, const Scalar& beta,
+                  const Scalar& alpha, OptionalFlag wide, const CallOptions& options);
+
+/// The Call that the arguments of `_fused` stand for.
+Call fused_call(const Tensor& a, const Tensor& b, const OptionalTensor& up,
+                const OptionalTensor& bias, const OptionalTensor& residual, OptionalName activation,
+                OptionalFlag wide, const CallOptions& options);
 
 /// Runs a call on matrices, with a valid out_dtype, as the simplest primitive that can express it.
 Tensor dispatch(const Call& call);
