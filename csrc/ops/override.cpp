@@ -4,6 +4,8 @@
 #include <mutex>
 
 #include "ops/aten_products.h"
+#include "ops/check.h"
+#include "tcmm/ops.h"
 
 namespace tcmm::ops {
 namespace {
@@ -45,3 +47,8 @@ RequestedOptions active_override() {
 }
 
 }  // namespace tcmm::ops
+
+tcmm::OverrideGuard::OverrideGuard(const CallOptions& options)
+    : ticket_(ops::begin_override(ops::parse_options(options))) {}
+
+tcmm::OverrideGuard::~OverrideGuard() { ops::end_override(ticket_); }

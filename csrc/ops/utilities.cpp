@@ -74,8 +74,3 @@ TORCH_LIBRARY_FRAGMENT(tcmm, library) {
 }
 
 }  // namespace tcmm::ops
-
-tcmm::OverrideGuard::OverrideGuard(const CallOptions& options)
-    : ticket_(ops::begin_override(ops::parse_options(options))) {}
-
-tcmm::OverrideGuard::~OverrideGuard() { ops::end_override(ticket_); }
