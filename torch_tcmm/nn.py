@@ -181,6 +181,8 @@ class GatedLinear(torch.nn.Module):
             return functional.silu(gate) * up
         if self.activation == "relu":
             return functional.relu(gate) * up
-        return (
-            functional.gelu(gate, approximate="none" if self.activation == "gelu" else "tanh") * up
-        )
+        if self.activation == "gelu":
+            return functional.gelu(gate) * up
+        if self.activation == "gelu_tanh":
+            return functional.gelu(gate, approximate="tanh") * up
+        raise RuntimeError(f"tcmm: unknown activation '{self.activation}'")

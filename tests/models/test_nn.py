@@ -65,6 +65,15 @@ def test_gated_linear_is_the_same_fused_and_adapted(activation):
         layer.up_proj = Doubled(layer.up_proj)
 
 
+def test_gated_linear_refuses_an_unknown_activation_fused_and_adapted():
+    layer = GatedLinear(5, 3)
+    layer.activation = "swish"
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match="swish"):
+            layer(torch.randn(4, 5))
+        layer.up_proj = Doubled(layer.up_proj)
+
+
 def test_gated_linear_is_one_operator_until_a_projection_is_hooked():
     layer, x = GatedLinear(5, 3), torch.randn(4, 5)
     assert tcmm_calls(lambda: layer(x)) == {"gated_linear": 1}
