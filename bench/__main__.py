@@ -46,7 +46,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--kernel", help="force a family or a configuration")
     add("--precision", help="the float32 mode")
     add("--batch-invariant", action="store_const", const=True)
-    add("--compile", action="store_true", help="add torch.compile to fused layers and models")
+    add("--compile", action="store_true", help="add torch.compile to fused inference and models")
     add("--match", type=re.compile, default="", metavar="REGEX", help="keep the rows so labelled")
     add("--seed", type=int, default=1, help="of the sweep's shapes (default: 1)")
     add("--seconds", type=float, default=Settings.budget, help="of timing for each row")
@@ -115,7 +115,7 @@ def main(argv: list[str], card: Card | None = None) -> int:
         from bench.charts import draw_charts  # matplotlib is slow to import
 
         draw_charts(results, arguments.output.parent)
-    return int(any(row.error for rows in measured.values() for row in rows))
+    return int(any(row.error or row.peer_error for rows in measured.values() for row in rows))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Whole models under `override()`, beside the same models on PyTorch's own kernels."""
 
+import gc
 import re
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -9,10 +11,13 @@ import torch
 import torch_tcmm
 from bench.card import Call, Card
 from bench.check import WrongResultError
+from bench.compiled import COMPILED, add_compiled_peer
 from bench.results import OURS, Row
 from bench.settings import Settings
 from bench.timing import alternate, time_in_graphs
-from bench.workloads import Decoding, Training, random_tokens
+from bench.workloads import Decoding, Training, drop_attention_mask, random_tokens
+
+Timer = Callable[[Mapping[str, Call]], dict[str, float]]
 
 LOSS_STEPS = 100
 LOSS_TOLERANCE = 0.01
@@ -27,16 +32,6 @@ def under_override(call: Call, settings: Settings) -> Any:
         return call()
 
 
-def candidates(step: Any, model: Any, settings: Settings) -> dict[str, Call]:
-    """`step(model)` on tcmm, on PyTorch, and perhaps compiled."""
-    eager = partial(step, model)
-    calls: dict[str, Call] = {OURS: partial(under_override, eager, settings), "torch": eager}
-    if settings.compile:
-        torch.compiler.reset()
-        calls["torch.compile"] = partial(step, torch.compile(model, dynamic=False))
-    return calls
-
-
 def require_same(call: Call, settings: Settings, tolerance: float) -> None:
     with torch.no_grad():
         ours, theirs = under_override(call, settings).float(), call().float()
@@ -45,30 +40,50 @@ def require_same(call: Call, settings: Settings, tolerance: float) -> None:
         raise WrongResultError(f"the output differs from PyTorch's by {gap:.2%}")
 
 
-def peak_memory(card: Card, calls: dict[str, Call]) -> dict[str, float]:
-    for call in calls.values():
-        call()  # Compiles, and makes the optimizer's state
-    return {f"peak GB {name}": card.peak_bytes(call) / 1e9 for name, call in calls.items()}
+def measure_step(
+    step: Callable[[Any], Any], model: Any, time: Timer, card: Card, settings: Settings
+) -> Row:
+    """The time and peak memory of `step(model)` on tcmm, on PyTorch, and perhaps compiled."""
+    eager = partial(step, model)
+    ours = partial(under_override, eager, settings)
+    row = Row()
+
+    def note_peak(name: str, call: Call) -> None:
+        call()  # Makes the optimizer's state, or compiles
+        gc.collect()
+        row.figures[f"peak GB {name}"] = card.peak_bytes(call) / 1e9
+
+    def time_compiled(form: Any) -> dict[str, float]:
+        drop_attention_mask(model)
+        note_peak(COMPILED, partial(step, form))
+        return time({OURS: ours, COMPILED: partial(step, form)})
+
+    note_peak(OURS, ours)
+    note_peak("torch", eager)
+    row.seconds = time({OURS: ours, "torch": eager})
+    if settings.compile:
+        add_compiled_peer(row, model, time_compiled)
+    return row
 
 
 def measure_training(workload: Training, card: Card, settings: Settings) -> Row:
     trainer, tokens = workload.start(card.device)
     require_same(partial(trainer.loss, tokens), settings, LOSS_TOLERANCE)
-    calls = candidates(partial(trainer.step, tokens), trainer.model, settings)
-    figures = peak_memory(card, calls)
-    seconds = alternate(card.seconds, calls, settings.budget)
+    time = partial(alternate, card.seconds, budget=settings.budget)
+    row = measure_step(partial(trainer.step, tokens), trainer.model, time, card, settings)
     if not trainer.step(tokens).isfinite():
         raise WrongResultError("the loss is no longer finite")
-    return Row(seconds=seconds, figures=figures)
+    return row
 
 
 def measure_decoding(workload: Decoding, card: Card, settings: Settings) -> Row:
+    def time(calls: Mapping[str, Call]) -> dict[str, float]:
+        one_set = {name: [call] for name, call in calls.items()}  # The weights alone overflow L2
+        return time_in_graphs(card, one_set, settings.budget)
+
     model, step = workload.start(card.device)
     require_same(partial(step, model), settings, LOGIT_TOLERANCE)
-    calls = candidates(step, model, settings)
-    figures = peak_memory(card, calls)
-    one_set = {name: [call] for name, call in calls.items()}  # The weights alone overflow L2
-    return Row(seconds=time_in_graphs(card, one_set, settings.budget), figures=figures)
+    return measure_step(step, model, time, card, settings)
 
 
 def track_loss(workload: Training, card: Card, settings: Settings) -> Row:

@@ -10,6 +10,11 @@ OURS = "tcmm"
 TIE = 0.95  # A ratio from here up is within the noise of the peer's
 
 
+def in_one_line(error: Exception) -> str:
+    message = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {message[:300]}"
+
+
 @dataclass
 class Row:
     suite: str = ""
@@ -23,6 +28,7 @@ class Row:
     figures: dict[str, float] = field(default_factory=dict)
     curves: dict[str, list[float]] = field(default_factory=dict)
     error: str = ""
+    peer_error: str = ""  # A further peer failed; the other times still count
 
     @property
     def ratios(self) -> dict[str, float]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from bench.card import Card
-from bench.results import Results, Row
+from bench.results import Results, Row, in_one_line
 from bench.settings import Measure, Settings
 from bench.suites import Suite
 from bench.table import format_row
@@ -26,8 +26,7 @@ def attempt(measure: Measure, card: Card, settings: Settings) -> Row:
         torch.manual_seed(0)
         return measure(card, settings)
     except Exception as error:  # Whatever ails one row, the others are still worth having
-        message = str(error).strip().partition("\n")[0]
-        return Row(error=f"{type(error).__name__}: {message[:300]}")
+        return Row(error=in_one_line(error))
 
 
 def run_suite(
@@ -59,7 +58,7 @@ def run_suite(
             print(format_row(row, bandwidth), flush=True)
         elif number % LONG_SUITE == 0:
             print(f"  {number} of {len(missing)}", flush=True)
-        if row.error and not card.is_alive():
+        if (row.error or row.peer_error) and not card.is_alive():
             raise GpuFaultError
     if long:
         counted = [row for row in results.by_suite()[name] if row.counts]

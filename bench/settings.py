@@ -12,7 +12,7 @@ from bench.results import Row
 class Settings:
     options: dict[str, Any] = field(default_factory=dict)  # kernel, precision, batch_invariant
     budget: float = 0.15  # GPU seconds to spend timing a row
-    compile: bool = False  # Whether torch.compile is a peer of fused layers and models
+    compile: bool = False  # Whether torch.compile is a peer of fused inference and models
 
 
 Measure = Callable[[Card, Settings], Row]

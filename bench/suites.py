@@ -80,11 +80,17 @@ def wide_suites() -> dict[str, Suite]:
 
 
 def fused_suites() -> dict[str, Suite]:
-    shapes = shape_class("fused")
+    def suite(
+        measure: Callable[..., Any], layer: fused.Layer, target: float | None = None
+    ) -> Suite:
+        return Suite(each(partial(measure, layer), shape_class("fused")), target)
+
     return {
-        "gelu": Suite(each(partial(fused.measure_gelu, "gelu"), shapes), 1.4),
-        "gelu_tanh": Suite(each(partial(fused.measure_gelu, "gelu_tanh"), shapes), 1.4),
-        "swiglu": Suite(each(fused.measure_swiglu, shapes), 1.4),
+        "gelu": suite(fused.measure_inference, fused.gelu("gelu"), 1.4),
+        "gelu_tanh": suite(fused.measure_inference, fused.gelu("gelu_tanh"), 1.4),
+        "swiglu": suite(fused.measure_inference, fused.swiglu(), 1.4),
+        "gelu-training": suite(fused.measure_training, fused.gelu("gelu")),
+        "swiglu-training": suite(fused.measure_training, fused.swiglu()),
     }
 
 

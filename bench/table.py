@@ -18,8 +18,7 @@ def format_row(row: Row, bandwidth: float) -> str:
         parts.append("cublas (not counted)" if row.family == "cublas" else row.config or row.family)
         parts += [f"{ratio:.2f} over {name}" for name, ratio in list(row.ratios.items())[1:]]
     parts += [f"{name} {value:.4g}" for name, value in row.figures.items()]
-    if row.error:
-        parts.append(f"FAILED: {row.error}")
+    parts += [f"FAILED: {error}" for error in (row.error, row.peer_error) if error]
     return "  " + "  ".join(filter(None, parts)).rstrip()
 
 
@@ -48,4 +47,6 @@ def format_summary(name: str, suite: Suite, rows: list[Row]) -> str:
         parts.append(f"{handed_over} of {len(rows)} ran on cuBLAS")
     if failed := sum(bool(row.error) for row in rows):
         parts.append(f"{failed} of {len(rows)} FAILED")
+    if failed := sum(bool(row.peer_error) for row in rows):
+        parts.append(f"a peer FAILED in {failed} of {len(rows)}")
     return f"{name:17}" + ("; ".join(parts) or f"{len(rows)} passed")

@@ -24,14 +24,28 @@ LLAMA_8B_WIDTHS = {
 CONFIGS: dict[str, dict[str, Any]] = {"gpt2": GPT2_124M, "llama": LLAMA_8B_WIDTHS}
 
 
-def build_model(architecture: str, dtype: torch.dtype, device: str, **overrides: Any) -> Any:
+def build_model(architecture: str, dtype: torch.dtype, device: str) -> Any:
     from transformers import AutoConfig, AutoModelForCausalLM
 
     gc.collect()  # An earlier model would count towards the peak memory
     torch.manual_seed(0)
     config = AutoConfig.for_model(architecture, **CONFIGS[architecture], use_cache=False)
     with torch.device(device):
-        return AutoModelForCausalLM.from_config(config, dtype=dtype, **overrides)
+        model = AutoModelForCausalLM.from_config(config, dtype=dtype)
+    model.loss_type = "ForCausalLM"  # GPT-2 would log that it has none, and split a compiled graph
+    return model
+
+
+def drop_attention_mask(model: Any) -> None:
+    """Keeps attention causal, on the fast kernels that it gets in an eager step.
+
+    While it is captured or compiled, transformers builds a whole mask for the attention functions
+    that it knows by name, though these steps need none.
+    """
+    from transformers import AttentionInterface
+
+    AttentionInterface.register("unmasked", AttentionInterface()["sdpa"])
+    model.set_attn_implementation("unmasked")
 
 
 def random_tokens(model: Any, *size: int) -> torch.Tensor:
@@ -106,12 +120,8 @@ class Decoding:
 
     def start(self, device: str) -> tuple[Any, Callable[[Any], torch.Tensor]]:
         """The model, and a function that takes it or its compiled form one token further."""
-        from transformers import AttentionInterface
-
-        # One new token needs no mask, but under capture transformers builds one for the attention
-        # functions that it knows by name, which slows attention down.
-        AttentionInterface.register("unmasked", AttentionInterface()["sdpa"])
-        model = build_model("llama", torch.bfloat16, device, attn_implementation="unmasked")
+        model = build_model("llama", torch.bfloat16, device)
+        drop_attention_mask(model)
         model.eval().requires_grad_(False)
         tokens = random_tokens(model, self.batch, 1)
         inputs = {
