@@ -134,9 +134,8 @@ def _on_tcmm(old: type) -> type[Module]:
         return _new_layer, (old,), self.__getstate__()
 
     members: dict[str, Any] = {"__module__": __name__, "__reduce_ex__": reduce}
-    if successor := getattr(
-        old, "cls_to_become", None
-    ):  # A lazy layer changes class when first run
+    # A lazy layer changes class when first run.
+    if successor := getattr(old, "cls_to_become", None):
         members["cls_to_become"] = _on_tcmm(successor)
     bases = (old, Linear) if issubclass(old, torch.nn.Linear) else (_Conv1D, old)
     return type(old.__name__, bases, members)
