@@ -64,21 +64,21 @@ std::ostream& operator<<(std::ostream& out, const Case& product) {
 std::istream& operator>>(std::istream& in, Timing& timing) {
   Choice& choice = timing.choice;
   std::string name;
-  int sharing = 0;
-  in >> timing.product >> name >> choice.splits >> choice.splits_on_chip >> sharing >>
-      choice.blocks_per_sm >> choice.copy_a >> choice.copy_b;
+  in >> timing.product >> name >> choice.splits >> choice.splits_on_chip >> choice.sharing.down >>
+      choice.sharing.across >> choice.blocks_per_sm >> choice.in_squares >> choice.copy_a >>
+      choice.copy_b;
   in >> timing.microseconds;
   const auto* found = std::ranges::find(kConfigs, name, &Config::name);
   choice.row = found == kConfigs.end() ? -1 : static_cast<int>(found - kConfigs.begin());
-  choice.sharing = static_cast<Sharing>(sharing);
   return in;
 }
 
 std::ostream& operator<<(std::ostream& out, const Timing& timing) {
   const Choice& choice = timing.choice;
   out << timing.product << ' ' << choice.config().name << ' ' << choice.splits << ' '
-      << choice.splits_on_chip << ' ' << static_cast<int>(choice.sharing) << ' '
-      << choice.blocks_per_sm << ' ' << choice.copy_a << ' ' << choice.copy_b << ' ';
+      << choice.splits_on_chip << ' ' << choice.sharing.down << ' ' << choice.sharing.across << ' '
+      << choice.blocks_per_sm << ' ' << choice.in_squares << ' ' << choice.copy_a << ' '
+      << choice.copy_b << ' ';
   return out << timing.microseconds;
 }
 

@@ -26,7 +26,9 @@ KINDS = [
     ("int64", "plain", 8, 16, 2048),
 ]
 FEW_ROWS = 70
+HEADS = 6
 LAYERS = 70
+GRADIENTS = 40
 BATCHES = 30
 ATTENTION = 50
 TINY_BATCHES = 24
@@ -48,9 +50,17 @@ def draw(seed: int) -> Iterator[tuple[object, ...]]:
         weight = sizes((768, LARGEST), (768, LARGEST), multiple=256)
         rows = rng.choice([*sizes((1, 128)), 2 ** rng.randrange(4, 8)])
         yield "bfloat16", rng.choice(["NN", "NT"]), 1, rows, *weight, "plain"
+    for index in range(HEADS):
+        rows, vocabulary = sizes((1, 64), (30_000, 150_000))
+        vocabulary -= vocabulary % 128 if index % 3 else 0
+        (width,) = sizes((768, 4096), multiple=256)
+        yield "bfloat16", rng.choice(["NN", "NT"]), 1, rows, vocabulary, width, "plain"
     for index in range(LAYERS):
         ranges = [(256, 4096)] * 3 if index % 2 else [(2048, 8192), (768, 8192), (512, 4096)]
         yield "bfloat16", rng.choice(LAYOUTS), 1, *sizes(*ranges, multiple=256), "plain"
+    for index in range(GRADIENTS):
+        shape = sizes((256, 3072), (256, 3072), (2048, 32768), multiple=256 if index % 2 else 64)
+        yield "bfloat16", "TN", 1, *shape, "plain"
     for index in range(BATCHES):
         dtype = "float32" if index >= BATCHES * 2 // 3 else "float16"
         high = 512 if index % 3 else 32

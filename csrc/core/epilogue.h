@@ -14,7 +14,9 @@ struct Coefficient {
   double imag = 0;
   int64_t integer = 1;
 
-  TCMM_HOST_DEVICE constexpr bool is_one() const { return real == 1 && imag == 0 && integer == 1; }
+  // Worked out on the host: a float64 instruction waits long for its turn beside wgmma.
+  float narrow = static_cast<float>(real);
+  bool is_one = real == 1 && imag == 0 && integer == 1;
 };
 
 /// What turns a sum into an output element, all in the accumulator's dtype:

@@ -3,16 +3,19 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/sharing.h"
+
 namespace tcmm {
 
 enum class Precision : uint8_t { Ieee, Tf32, Bf16x6, Fp16x3 };
 
 enum class Family : uint8_t { Tiled, Wmma, Wgmma, Cublas, Tiny };
 
-/// A forced kernel: a family, and perhaps one of its rows in the configuration table.
+/// A forced kernel: a family, and perhaps one of its rows in the configuration table and a patch.
 struct KernelChoice {
   Family family = Family::Tiled;
   std::optional<int> config;
+  std::optional<Sharing> sharing;
 
   bool operator==(const KernelChoice&) const = default;
 };

@@ -153,13 +153,11 @@ TCMM_DEVICE void visit_activation(Activation activation, Visitor visit) {
 
 /// The planner refuses activations for sums that are not real numbers.
 template <class Sum, int kCount>
-TCMM_DEVICE void activate(Activation activation, Sum (&values)[kCount], int count = kCount) {
+TCMM_DEVICE void activate(Activation activation, Sum (&values)[kCount]) {
   if constexpr (std::is_floating_point_v<Sum>) {
     visit_activation(activation, [&]<class Function>(Function) {
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) {
-        if (i < count) values[i] = Function::value(values[i]);
-      }
+      for (Sum& value : values) value = Function::value(value);
     });
   }
 }

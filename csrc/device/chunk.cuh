@@ -13,6 +13,35 @@ TCMM_DEVICE uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+TCMM_DEVICE int misalignment(const char* source) {
+  return static_cast<int>(reinterpret_cast<uintptr_t>(source) % kChunkBytes);
+}
+
+/// Moves all but the last four words down by `bytes`, which is less than a chunk.
+template <int kWords>
+TCMM_DEVICE void drop_bytes(uint32_t (&words)[kWords], int bytes) {
+#pragma unroll
+  for (int i = 0; i < kWords - 2; ++i) words[i] = bytes & 8 ? words[i + 2] : words[i];
+#pragma unroll
+  for (int i = 0; i < kWords - 3; ++i) words[i] = bytes & 4 ? words[i + 1] : words[i];
+#pragma unroll
+  for (int i = 0; i < kWords - 4; ++i)
+    words[i] = __funnelshift_r(words[i], words[i + 1], 8 * bytes);
+}
+
+TCMM_DEVICE void load_shared_chunk(uint32_t address, uint32_t* words) {
+  asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(address)
+               : "memory");
+}
+
+TCMM_DEVICE void store_shared_chunk(uint32_t address, const uint32_t* words) {
+  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(words[0]),
+               "r"(words[1]), "r"(words[2]), "r"(words[3])
+               : "memory");
+}
+
 /// Up to 16 bytes from any address, fetched as the two aligned chunks that hold them. Fetching
 /// and using are separate steps so that many loads can be in flight.
 class UnalignedChunk {
@@ -29,14 +58,8 @@ class UnalignedChunk {
   TCMM_DEVICE uint4 value(const char* source, int bytes, const char* end) const {
     if (overruns(source, bytes, end)) [[unlikely]]
       return bytewise(source, bytes);
-    const int skip = misalignment(source);
     uint32_t words[] = {low_.x, low_.y, low_.z, low_.w, high_.x, high_.y, high_.z, high_.w};
-#pragma unroll
-    for (int i = 0; i < 6; ++i) words[i] = skip & 8 ? words[i + 2] : words[i];
-#pragma unroll
-    for (int i = 0; i < 5; ++i) words[i] = skip & 4 ? words[i + 1] : words[i];
-#pragma unroll
-    for (int i = 0; i < 4; ++i) words[i] = __funnelshift_r(words[i], words[i + 1], 8 * skip);
+    drop_bytes(words, misalignment(source));
     if (bytes < kChunkBytes) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) words[i] &= __funnelshift_lc(~0u, 0, max(8 * bytes - 32 * i, 0));
@@ -45,10 +68,6 @@ class UnalignedChunk {
   }
 
  private:
-  static TCMM_DEVICE int misalignment(const char* source) {
-    return static_cast<int>(reinterpret_cast<uintptr_t>(source) % kChunkBytes);
-  }
-
   static TCMM_DEVICE int chunks_spanned(const char* source, int bytes) {
     return bytes == 0 ? 0 : (misalignment(source) + bytes + kChunkBytes - 1) / kChunkBytes;
   }
@@ -91,7 +110,16 @@ TCMM_DEVICE void store_if(bool wanted, void* target, uint16_t value) {
 }
 
 /// Copies `bytes` (0 to 16) from aligned global memory to shared memory and zeroes the rest of
-/// the chunk. Before compute capability 8.0 the copy is synchronous.
+/// the chunk.
+TCMM_DEVICE void copy_chunk_async_if(bool wanted, uint32_t target, const char* source, int bytes) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %3, 0; @p cp.async.cg.shared.global.L2::256B [%0], [%1], 16, "
+      "%2; }" ::"r"(target),
+      "l"(source), "r"(bytes), "r"(int{wanted})
+      : "memory");
+}
+
+/// Before compute capability 8.0 the copy is synchronous.
 TCMM_DEVICE void copy_chunk_async(void* target, const char* source, int bytes) {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)),

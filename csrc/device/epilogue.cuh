@@ -53,7 +53,7 @@ TCMM_DEVICE void apply_epilogue(const Epilogue& epilogue, const Position& at, in
     for (int i = 0; i < kRows; ++i) sums[i] = operation(sums[i], values[i]);
   };
 
-  if (!epilogue.alpha.is_one()) {
+  if (!epilogue.alpha.is_one) {
     const Sum alpha = value_of<Sum>(epilogue.alpha);
 #pragma unroll
     for (Sum& sum : sums) sum = multiply(alpha, sum);

@@ -85,8 +85,10 @@ template <class Sum>
 TCMM_DEVICE Sum value_of(const Coefficient& coefficient) {
   if constexpr (std::is_integral_v<Sum>) {
     return static_cast<Sum>(coefficient.integer);
-  } else if constexpr (std::is_floating_point_v<Sum>) {
-    return static_cast<Sum>(coefficient.real);
+  } else if constexpr (std::is_same_v<Sum, float>) {
+    return coefficient.narrow;
+  } else if constexpr (std::is_same_v<Sum, double>) {
+    return coefficient.real;
   } else {
     return Sum(coefficient.real, coefficient.imag);
   }
@@ -124,6 +126,16 @@ TCMM_DEVICE uint32_t pack(float first, float second) {
     const __nv_bfloat162 pair = __floats2bfloat162_rn(first, second);
     return reinterpret_cast<const uint32_t&>(pair);
   }
+}
+
+/// The same for a dtype that is known only at run time, without the cost of a branch.
+TCMM_DEVICE uint32_t pack(bool bfloat, float first, float second) {
+  uint32_t pair;
+  asm("{ .reg .pred p; setp.ne.b32 p, %3, 0;\n"
+      "cvt.rn.f16x2.f32 %0, %2, %1; @p cvt.rn.bf16x2.f32 %0, %2, %1; }"
+      : "=&r"(pair)
+      : "f"(first), "f"(second), "r"(int{bfloat}));
+  return pair;
 }
 
 /// 2^exponent, for exponents from -126 to 127.

@@ -22,7 +22,7 @@ Tensor batched_product(const Tensor& a, const Tensor& b) {
 }
 
 Tensor scaled(const Tensor& tensor, const Coefficient& factor) {
-  if (factor.is_one()) return tensor;
+  if (factor.is_one) return tensor;
   if (tensor.is_complex()) return tensor.mul(c10::complex<double>(factor.real, factor.imag));
   return tensor.is_floating_point() ? tensor.mul(factor.real) : tensor.mul(factor.integer);
 }

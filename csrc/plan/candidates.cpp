@@ -1,7 +1,7 @@
 #include "plan/candidates.h"
 
 #include <algorithm>
-#include <array>
+#include <iterator>
 
 #include "plan/geometry.h"
 #include "plan/steps.h"
@@ -12,11 +12,12 @@ namespace {
 constexpr int64_t kMaxItems = kMaxExtent;
 
 bool needs_copy(const Config& config, Dtype dtype, const Access& access) {
+  if (config.has(kReadsUnaligned)) return !access.contiguous;
   switch (config.family) {
     case Family::Wgmma:
       return !access.aligned || planes_of(config, dtype) > 1 ||
              (is_integer(dtype) && !access.k_major);
-    case Family::Wmma: return config.has(kReadsUnaligned) ? !access.contiguous : !access.aligned;
+    case Family::Wmma: return !access.aligned;
     // Some cuBLAS kernels overflow 32 bits on the way from one line to another.
     case Family::Cublas: return !access.contiguous || access.far_apart;
     default: return false;
@@ -46,9 +47,10 @@ void add_splits(const Task& task, const Gpu& gpu, Choice choice, std::vector<Cho
   if (task.options.batch_invariant || config.has(kGates) || config.has(kTakesTurns)) return;
   const int64_t tiles = schedule_shape(task, choice).items();
   const int64_t k_tiles = ceil_div(task.k, config.tile.k);
-  const int64_t slots = int64_t{gpu.sm_count} * choice.blocks_per_sm;
+  const int64_t sms = usable_sms(choice, gpu);
+  const int64_t slots = sms * choice.blocks_per_sm;
 
-  if (wgmma::can_split_in_cluster(config)) {
+  if (wgmma::can_split_in_cluster(config) && choice.sharing.blocks() == 1) {
     const wgmma::Layout layout = wgmma::layout(task, choice, gpu);
     for (const int splits : {2, 3, 4, 6, 8}) {
       if (splits > k_tiles || tiles * splits > slots) break;
@@ -63,9 +65,10 @@ void add_splits(const Task& task, const Gpu& gpu, Choice choice, std::vector<Cho
   if (config.splits_floats()) return;
   const int64_t bytes_each = task.matrices * task.m * task.n * size_of(accumulator_of(task.dtype));
   const int64_t most = std::min(k_tiles, split_budget(task, choice) / bytes_each);
-  const int64_t sms = gpu.sm_count;
   const bool persistent = config.family == Family::Wgmma;
   for (const int64_t blocks : {sms / 4, sms / 2, sms, slots, persistent ? 0 : 2 * slots}) {
+    // Sharing pays only when most SMs are loading.
+    if (blocks < sms && choice.sharing.blocks() > 1) continue;
     const auto splits = static_cast<int>(std::min(blocks / tiles, most));
     if (splits <= choice.splits) continue;
     choice.splits = splits;
@@ -73,27 +76,58 @@ void add_splits(const Task& task, const Gpu& gpu, Choice choice, std::vector<Cho
   }
 }
 
-void add_wgmma(const Task& task, const Gpu& gpu, Choice choice, std::vector<Choice>& choices) {
+/// A patch of tiles may overhang the output, but not by half.
+void add_patches(const Task& task, const Gpu& gpu, Choice choice, std::vector<Choice>& choices) {
   const Config& config = choice.config();
-  const int64_t tiles = schedule_shape(task, choice).items();
-  for (choice.blocks_per_sm = 1; choice.blocks_per_sm <= config.blocks_per_sm;
-       ++choice.blocks_per_sm) {
-    choice.sharing = Sharing::None;
-    choices.push_back(choice);
-    add_splits(task, gpu, choice, choices);
-    if (choice.blocks_per_sm > 1 || gpu.sm_count < 2 || tiles < gpu.sm_count / 3) continue;
-    for (const Sharing sharing : {Sharing::A, Sharing::B}) {
-      choice.sharing = sharing;
-      const bool has_neighbour =
-          sharing == Sharing::A ? task.n > config.output_columns() : task.m > config.tile.m;
-      if (has_neighbour && 2 * tiles < kMaxItems) choices.push_back(choice);
+  for (const Sharing patch : kPatches) {
+    choice.sharing = patch;
+    const int64_t items = schedule_shape(task, choice).items();
+    if (task.m <= patch.down / 2 * config.tile.m ||
+        task.n <= patch.across / 2 * config.output_columns() || patch.blocks() > gpu.sm_count ||
+        items > kMaxItems) {
+      continue;
     }
+    if (items >= gpu.sm_count / 3) choices.push_back(choice);
+    add_splits(task, gpu, choice, choices);
   }
-  // Room for a second block lets the next kernel set up early. More only lets blocks crowd.
-  std::erase_if(choices, [&](const Choice& other) {
-    return other.row == choice.row && other.blocks_per_sm > 2 &&
-           other.blocks_per_sm > ceil_div(tiles * other.splits, gpu.sm_count);
-  });
+}
+
+void add_forced_patch(const Task& task, const Gpu& gpu, Choice choice, Sharing patch,
+                      std::vector<Choice>& choices) {
+  choice.sharing = patch;
+  choice.blocks_per_sm = 1;
+  if (!choice.config().loads_by_tma() || schedule_shape(task, choice).items() > kMaxItems) return;
+  choices.push_back(choice);
+  add_splits(task, gpu, choice, choices);
+}
+
+/// Blocks drift apart after their first tile, so squares serve only a single round. They also need
+/// an idle GPU, which a copy's kernel does not leave.
+void add_squares(const Task& task, const Gpu& gpu, Choice choice, std::vector<Choice>& choices) {
+  const Schedule::Shape shape = schedule_shape(task, choice);
+  if (choice.copy_a || choice.copy_b || shape.items() > gpu.sm_count || shape.steps_down() == 1 ||
+      shape.steps_across() == 1)
+    return;
+  choice.in_squares = true;
+  choices.push_back(choice);
+}
+
+void add_wgmma(const Task& task, const Gpu& gpu, Choice choice, std::vector<Choice>& choices) {
+  const int64_t tiles = schedule_shape(task, choice).items();
+  for (choice.blocks_per_sm = 1; choice.blocks_per_sm <= choice.config().blocks_per_sm;
+       ++choice.blocks_per_sm) {
+    std::vector<Choice> found{choice};
+    add_splits(task, gpu, choice, found);
+    if (choice.blocks_per_sm == 1 && choice.config().loads_by_tma()) {
+      add_squares(task, gpu, choice, found);
+      add_patches(task, gpu, choice, found);
+    }
+    // Room for a second block lets the next kernel set up early. More only lets blocks crowd.
+    std::ranges::copy_if(found, std::back_inserter(choices), [&](const Choice& each) {
+      return each.blocks_per_sm <=
+             std::max<int64_t>(ceil_div(tiles * each.splits, gpu.sm_count), 2);
+    });
+  }
 }
 
 /// Threads of a block may each take a slice of K, as long as the GPU holds them all at once.
@@ -138,10 +172,12 @@ void add_candidates(const Task& task, const Gpu& gpu, int row, std::vector<Choic
   if (config.family == Family::Cublas) return choices.push_back(choice);
   if (schedule_shape(task, choice).items() > kMaxItems) return;
 
+  if (const auto patch = task.options.kernel.value_or(KernelChoice{}).sharing)
+    return add_forced_patch(task, gpu, choice, *patch, choices);
   if (config.family == Family::Wgmma) return add_wgmma(task, gpu, choice, choices);
   if (config.family == Family::Wmma) {
-    choice.blocks_per_sm = std::min(config.blocks_per_sm, (gpu.shared_bytes_per_block + 1024) /
-                                                              (wmma::shared_bytes(config) + 1024));
+    choice.blocks_per_sm =
+        std::min(config.blocks_per_sm, blocks_that_fit(gpu, wmma::shared_bytes(config)));
   }
   if (config.family != Family::Tiny) return add_grids(task, gpu, choice, choices);
   if (!config.has(kCopiesSlabs)) return add_direct(task, gpu, choice, choices);

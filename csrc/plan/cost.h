@@ -60,11 +60,25 @@ enum SharedCost : uint8_t {
   kOutsideRow,
   kBlockRead,
   kCrossing,
-  kDramAlone,
   kTurnStore,
   kLaterStore,
   kFullRows,
   kCombining,
+  kSquaresStart,
+  kFourStartUp,
+  kUnmergedSquares,
+  kUnmergedRagged,
+  kRealign,
+  kRealignLatency,
+  kThreadRead,
+  kOddPitchByThreads,
+  kUnmerged,
+  kUnmergedRounds,
+  kUnmergedSplits,
+  kDramIdleSms,
+  kDramRounds,
+  kOffGrid,
+  kUnmergedStraddling,
   kSharedCostCount,
 };
 
@@ -88,5 +102,8 @@ const CostModel& fitted_cost_model();
 /// Only the order of estimates matters, so the figures of an H100 serve other cards too.
 double estimate_microseconds(const Task& task, const Choice& choice, const Gpu& gpu,
                              const CostModel& model = fitted_cost_model());
+
+/// What the planner ranks by: the estimate, for a card that stays at its power limit.
+double sustained_microseconds(const Task& task, const Choice& choice, const Gpu& gpu);
 
 }  // namespace tcmm

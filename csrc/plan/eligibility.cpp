@@ -99,6 +99,8 @@ const char* reason_for_cublas(const Task& task, const Gpu& gpu) {
 
 bool is_considered(const Config& config, const Task& task, const Gpu& gpu) {
   if (config.family == Family::Cublas) return false;
+  if (config.family == Family::Wgmma && !config.loads_by_tma() && task.a.aligned && task.b.aligned)
+    return false;
   const bool on_cuda_cores = config.family == Family::Tiled || config.family == Family::Tiny;
   // Tensor cores and CUDA cores round differently, so under batch invariance only the dtype and K
   // may decide between them.

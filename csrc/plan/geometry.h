@@ -1,7 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
+#include <numeric>
+#include <tuple>
 
 #include "core/gpu.h"
 #include "plan/choice.h"
@@ -10,16 +13,43 @@
 // Threads and shared memory of each family, known to both the planner and the kernels.
 namespace tcmm {
 
-/// The system keeps 1 KB of an SM's shared memory for each block.
+/// What the system keeps of an SM's shared memory for each block.
+constexpr int kSystemBytes = 1024;
+
 constexpr int shared_budget(const Gpu& gpu, int blocks_per_sm) {
-  return (gpu.shared_bytes_per_block + 1024) / blocks_per_sm - 1024;
+  return (gpu.shared_bytes_per_block + kSystemBytes) / blocks_per_sm - kSystemBytes;
+}
+
+constexpr int blocks_that_fit(const Gpu& gpu, int shared_bytes) {
+  return (gpu.shared_bytes_per_block + kSystemBytes) / (shared_bytes + kSystemBytes);
+}
+
+/// A cluster must lie within one group of SMs. These shares of an H100 could hold such clusters.
+constexpr int usable_sms(const Choice& choice, const Gpu& gpu) {
+  constexpr std::array kOf132{0, 132, 132, 117, 120, 110, 102, 105, 120};
+  const int size = choice.cluster_size();
+  return std::max(gpu.sm_count * kOf132[size > 2 && choice.blocks_per_sm > 1 ? 4 : size] / 132, 1);
 }
 
 /// Asks for enough shared memory that no more blocks than were planned fit an SM. Blocks that start
 /// early would otherwise crowd onto whichever SMs are free first.
 constexpr int at_most_per_sm(int shared_bytes, const Choice& choice, const Gpu& gpu) {
   if (choice.blocks_per_sm >= choice.config().blocks_per_sm) return shared_bytes;
-  return std::max(shared_bytes, shared_budget(gpu, choice.blocks_per_sm + 1) + 1024);
+  return std::max(shared_bytes, shared_budget(gpu, choice.blocks_per_sm + 1) + kSystemBytes);
+}
+
+/// Hopper merges reads of the same line by the 16 or so SMs of a group. On an idle GPU, blocks
+/// without a cluster fill one group after another, so consecutive ones gain by making a square. The
+/// price is that the GPU must first fall idle. Otherwise blocks do best when neighbours have in
+/// common the operand that they fetch more of.
+constexpr Order order_of(const Task& task, const Choice& choice) {
+  const Config& config = choice.config();
+  if (config.family != Family::Wgmma) return Order::Down;
+  if (choice.in_squares) return Order::Squares;
+  const auto [down, across] = choice.sharing;
+  const auto a = std::tuple(std::min<int64_t>(config.tile.m, task.m) / across, down, task.m);
+  const auto b = std::tuple(std::min<int64_t>(config.tile.n, task.n) / down, across, task.n);
+  return a > b ? Order::Across : Order::Down;
 }
 
 constexpr Schedule::Shape schedule_shape(const Task& task, const Choice& choice) {
@@ -30,7 +60,9 @@ constexpr Schedule::Shape schedule_shape(const Task& task, const Choice& choice)
           .matrices = task.matrices,
           .tile = {config.tile.m, config.output_columns(), config.tile.k},
           .splits = choice.splits,
-          .sharing = choice.sharing};
+          .splits_together = config.family != Family::Wgmma || choice.splits_on_chip,
+          .sharing = choice.sharing,
+          .order = order_of(task, choice)};
 }
 
 namespace wmma {
@@ -96,12 +128,18 @@ constexpr int consumers(const Config& config) {
   return config.has(kTakesTurns) ? 2 : config.parts();
 }
 
-/// Two consumers need the producer's registers, and only a whole warpgroup can give them up.
+/// Several consumers need the producer's registers, and only a whole warpgroup can give them up.
 constexpr bool moves_registers(const Config& config) {
-  return consumers(config) == 2 && config.blocks_per_sm == 1;
+  return consumers(config) > 1 && !config.has(kReadsUnaligned);
 }
 
-constexpr int producer_warps(const Config& config) { return moves_registers(config) ? 4 : 2; }
+constexpr int producer_warps(const Config& config) {
+  return moves_registers(config) || config.has(kReadsUnaligned) ? 4 : 2;
+}
+
+constexpr int boxes_per_producer(const Config& config) {
+  return config.arithmetic == Arithmetic::Half ? 2 : 1;
+}
 
 constexpr int threads(const Config& config) {
   return 128 * consumers(config) + 32 * producer_warps(config);
@@ -116,20 +154,30 @@ constexpr bool stores_halves(const Task& task, const Choice& choice) {
 /// The most rows that a box of an M- or N-major operand holds.
 constexpr int major_box_rows(int tile_rows) { return std::min(tile_rows, 64); }
 
-/// A K-major tile is one box, or one for each block of a pair. Where the last tile would reach 64
-/// rows or more past the operand, shorter boxes let the producer skip those.
-constexpr int rows_of_box(const Config& config, int tile_rows, int64_t rows, bool k_major,
-                          bool shared) {
-  if (!k_major) return major_box_rows(tile_rows);
+/// What one TMA instruction loads of an operand's tile.
+struct BoxShape {
+  int rows;
+  int k;
+};
+
+/// Each of the blocks that share a tile loads some of its boxes. Where the last K-major tile would
+/// reach 64 rows or more past the operand, shorter boxes let the producer skip those.
+constexpr BoxShape box_shape(const Config& config, int tile_rows, int64_t rows, bool k_major,
+                             int sharers) {
+  if (!k_major) {
+    const int box_rows = major_box_rows(tile_rows);
+    const auto boxes = static_cast<int>(ceil_div(tile_rows, box_rows));
+    return {box_rows, config.tile.k / (sharers / std::gcd(sharers, boxes))};
+  }
   const bool overhangs = round_up(rows, tile_rows) - rows >= 64;
-  if (overhangs && config.arithmetic == Arithmetic::Half && tile_rows % 64 == 0) return 64;
-  return tile_rows / (shared ? 2 : 1);
+  const bool shortens = overhangs && config.arithmetic == Arithmetic::Half && tile_rows % 64 == 0;
+  return {std::min(tile_rows / sharers, shortens ? 64 : tile_rows), config.tile.k};
 }
 
 /// Shared memory holds barriers, then the ring of stages, then each warp's staging buffer.
 struct Layout {
   int a_rows;  ///< A few rows need not fill the tile: wgmma then reads on, into unused sums
-  int a_bytes;
+  int lines;  ///< Of A, then B. Unaligned lines each run on into one more chunk, after all of these
   int stage_bytes;
   int stages;
 };
@@ -137,18 +185,19 @@ struct Layout {
 constexpr Layout layout(const Task& task, const Choice& choice, const Gpu& gpu) {
   const Config& config = choice.config();
   const bool half = config.arithmetic == Arithmetic::Half;
-  const int row_multiple = choice.sharing == Sharing::A ? 16 : 8;
+  const int row_multiple = 8 * choice.sharing.across;
   int a_rows = config.tile.m;
   int b_rows = config.tile.n;
   if (!half || task.a.k_major || (choice.copy_a && !task.a.contiguous)) {
     a_rows = static_cast<int>(std::min<int64_t>(a_rows, round_up(task.m, row_multiple)));
   }
   if (half && !task.b.k_major) b_rows = round_up(b_rows, major_box_rows(b_rows));
-  const int stage_bytes = (a_rows + b_rows) * kLineBytes;
+  const int line_bytes = kLineBytes + (config.has(kReadsUnaligned) ? 16 : 0);
+  const int stage_bytes = round_up((a_rows + b_rows) * line_bytes, kBarrierBytes);
   const int fixed_bytes = kBarrierBytes + consumers(config) * 4 * kStagingBytesPerWarp;
   const int budget = shared_budget(gpu, choice.blocks_per_sm);
   return {.a_rows = a_rows,
-          .a_bytes = a_rows * kLineBytes,
+          .lines = a_rows + b_rows,
           .stage_bytes = stage_bytes,
           .stages = std::min((budget - fixed_bytes) / stage_bytes, kMaxStages)};
 }
@@ -163,12 +212,19 @@ constexpr bool can_split_in_cluster(const Config& config) {
          !config.has(kTakesTurns) && !config.has(kGates);
 }
 
+/// A kernel that starts early lands on whichever SMs are free first. That would spoil the next
+/// product's squares, and crowd the sum of the splits onto a few SMs.
+constexpr bool lets_next_kernel_start(int64_t items, const Choice& choice, const Gpu& gpu) {
+  const bool leaves_room = choice.blocks_per_sm > 1 || 2 * items <= gpu.sm_count;
+  return !choice.in_squares && (leaves_room || !choice.splits_in_workspace());
+}
+
 /// Persistent blocks: as few as finish in the same number of rounds, which keeps the rounds even.
 constexpr int64_t blocks(int64_t items, const Choice& choice, const Gpu& gpu) {
   if (choice.splits_in_cluster()) return items;
   const int cluster = choice.cluster_size();
   const int64_t clusters = items / cluster;
-  const int slots = std::max(gpu.sm_count * choice.blocks_per_sm / cluster, 1);
+  const int slots = std::max(usable_sms(choice, gpu) * choice.blocks_per_sm / cluster, 1);
   return ceil_div(clusters, ceil_div(clusters, slots)) * cluster;
 }
 

@@ -21,7 +21,7 @@ constexpr bool only_scales_and_adds(const Epilogue& epilogue) {
 }
 
 constexpr bool is_plain(const Epilogue& epilogue) {
-  return only_scales_and_adds(epilogue) && epilogue.alpha.is_one() && !epilogue.addend.present();
+  return only_scales_and_adds(epilogue) && epilogue.alpha.is_one && !epilogue.addend.present();
 }
 
 /// Plans are also made for memory that does not exist, so this may not be pointer arithmetic.

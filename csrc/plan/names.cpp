@@ -16,6 +16,9 @@ constexpr std::array<std::string_view, 4> kPrecisions{"ieee", "tf32", "bf16x6", 
 constexpr std::array<std::string_view, 5> kActivations{"none", "relu", "gelu", "gelu_tanh", "silu"};
 constexpr std::array<std::string_view, 5> kFamilies{"tiled", "wmma", "wgmma", "cublas", "tiny"};
 
+/// Rows that only earlier releases had. Programs and saved models that name one get its family.
+constexpr std::array<std::string_view, 2> kRetiredRows{"wgmma_128x96", "wgmma_128x192"};
+
 int index_of(std::string_view option, std::string_view name,
              std::span<const std::string_view> allowed) {
   const auto found = std::find(allowed.begin(), allowed.end(), name);
@@ -38,8 +41,16 @@ Activation parse_activation(std::string_view name) {
 
 KernelChoice parse_kernel(std::string_view name) {
   for (int row = 0; row < kConfigCount; ++row) {
-    if (kConfigs[row].name == name) return {kConfigs[row].family, row};
+    const Config& config = kConfigs[row];
+    if (config.name == name) return {config.family, row};
+    if (!config.loads_by_tma() || !name.starts_with(config.name)) continue;
+    for (const Sharing patch : kPatches) {
+      if (name == concat(config.name, "@", patch.down, "x", patch.across))
+        return {config.family, row, patch};
+    }
   }
+  if (std::ranges::find(kRetiredRows, name) != kRetiredRows.end())
+    name = name.substr(0, name.find('_'));
   return {static_cast<Family>(index_of("kernel", name, kFamilies)), std::nullopt};
 }
 

@@ -65,13 +65,13 @@ Ranking rank(Task task, const Gpu& gpu) {
     *size = std::max<int64_t>(*size, 1);
   Ranking ranking;
   for (const Choice& choice : candidates(task, gpu)) {
-    const double microseconds = estimate_microseconds(task, choice, gpu);
+    const double microseconds = sustained_microseconds(task, choice, gpu);
     if (microseconds < ranking.microseconds) ranking = {choice, microseconds};
   }
   return ranking;
 }
 
-/// Ranking takes about as long as a launch, and models repeat a few shapes.
+/// Ranking takes as long as several launches, and models repeat a few shapes.
 Ranking rank_once(const Task& task, const Gpu& gpu) {
   struct Entry {
     Task task;

@@ -33,7 +33,11 @@ std::string reason_for(const Plan& plan) {
   if (choice.splits > 1)
     reason += choice.splits_on_chip ? "; K is split within a block or cluster"
                                     : "; K is split through the workspace";
-  if (choice.sharing != Sharing::None) reason += "; pairs of blocks share their loads";
+  if (choice.sharing.blocks() > 1) {
+    reason +=
+        concat("; ", choice.sharing.down, "x", choice.sharing.across, " blocks share their loads");
+  }
+  if (choice.in_squares) reason += "; neighbouring blocks take a square of tiles";
   if (task.options.batch_invariant) reason += "; batch invariance rules out a split of K";
   if (task.dtype == Dtype::F32 && precision_of(plan.main) != task.options.precision) {
     const bool available = plan.gpu.has_hopper_code && task.options.precision != Precision::Tf32;

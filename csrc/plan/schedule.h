@@ -1,16 +1,22 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 
 #include "core/divisor.h"
 #include "core/matrix.h"
+#include "core/sharing.h"
 #include "plan/configs.h"
 
 namespace tcmm {
 
-/// Two blocks of a cluster may take neighbouring tiles and load their common operand once.
-enum class Sharing : uint8_t { None, A, B };
+/// The path that consecutive patches take through a band. Without sharing, a patch is one tile.
+enum class Order : uint8_t {
+  Down,     ///< Column by column, in a band of rows
+  Across,   ///< Row by row, in a band of columns
+  Squares,  ///< As Down, but four columns at a time, so that 16 in a row make a square
+};
 
 /// One block's share of a product: an output tile and a range of K tiles.
 struct Work {
@@ -22,11 +28,13 @@ struct Work {
   int k_tiles;
 };
 
-/// Numbers the work of a product so that blocks running together share operands in L2: tiles go
-/// down a band of rows, then across, and each band runs back the way that the last one came.
-/// With sharing, the second tile of a pair may lie outside the output.
+/// Numbers the work of a product so that blocks running together share operands in L2: the output
+/// is cut into bands, and each runs back the way that the last one came. With sharing, some tiles
+/// of a patch may lie outside the output.
 class Schedule {
  public:
+  static constexpr int kSquareSide = 4;
+
   struct Shape {
     int64_t m;
     int64_t n;
@@ -34,56 +42,57 @@ class Schedule {
     int64_t matrices;
     Tile tile;
     int splits = 1;
-    Sharing sharing = Sharing::None;
+    bool splits_together = true;  ///< A tile's splits are consecutive items, not a matrix apart
+    Sharing sharing;
+    Order order = Order::Down;
 
-    constexpr int64_t steps_down() const {
-      return ceil_div(m, tile.m * (sharing == Sharing::B ? 2 : 1));
-    }
-    constexpr int64_t steps_across() const {
-      return ceil_div(n, tile.n * (sharing == Sharing::A ? 2 : 1));
-    }
+    constexpr int64_t steps_down() const { return ceil_div(m, tile.m * sharing.down); }
+    constexpr int64_t steps_across() const { return ceil_div(n, tile.n * sharing.across); }
     constexpr int64_t items() const {
-      return steps_down() * steps_across() * (sharing == Sharing::None ? 1 : 2) * splits * matrices;
+      return steps_down() * steps_across() * sharing.blocks() * splits * matrices;
     }
   };
 
   constexpr Schedule() = default;
 
   constexpr explicit Schedule(const Shape& shape)
-      : items_(static_cast<uint32_t>(shape.items())), tile_(shape.tile), sharing_(shape.sharing) {
+      : items_(static_cast<uint32_t>(shape.items())),
+        tile_(shape.tile),
+        patch_down_bits_(std::countr_zero<uint32_t>(shape.sharing.down)),
+        patch_across_bits_(std::countr_zero<uint32_t>(shape.sharing.across)),
+        order_(shape.order),
+        splits_together_(shape.splits_together),
+        splits_(shape.splits) {
+    const bool transposed = order_ == Order::Across;
     const auto down = static_cast<uint32_t>(shape.steps_down());
-    const auto k_tiles = static_cast<int>(ceil_div(shape.k, shape.tile.k));
-    const uint32_t step_rows = shape.tile.m * (shape.sharing == Sharing::B ? 2 : 1);
-    const uint32_t band = std::clamp<uint32_t>(kBandRows / step_rows, 1, down);
-    across_ = static_cast<uint32_t>(shape.steps_across());
-    whole_bands_ = down / band;
-    splits_ = Divisor(shape.splits);
-    matrix_steps_ = Divisor(down * across_);
-    band_steps_ = Divisor(band * across_);
+    const auto across = static_cast<uint32_t>(shape.steps_across());
+    const uint32_t breadth = transposed ? across : down;
+    const uint32_t step =
+        transposed ? tile_.n * shape.sharing.across : tile_.m * shape.sharing.down;
+    const uint32_t band = std::clamp<uint32_t>(kBandElements / step, 1, breadth);
+    length_ = transposed ? down : across;
+    whole_bands_ = breadth / band;
+    matrix_steps_ = Divisor(down * across);
+    band_steps_ = Divisor(band * length_);
     band_ = Divisor(band);
-    last_band_ = Divisor(std::max<uint32_t>(down % band, 1));
+    last_band_ = Divisor(std::max<uint32_t>(breadth % band, 1));
+    const auto k_tiles = static_cast<int>(ceil_div(shape.k, shape.tile.k));
     k_tiles_ = k_tiles / shape.splits;
     longer_splits_ = k_tiles % shape.splits;
   }
 
   TCMM_HOST_DEVICE constexpr uint32_t items() const { return items_; }
   TCMM_HOST_DEVICE constexpr int splits() const { return static_cast<int>(splits_.value()); }
-  TCMM_HOST_DEVICE constexpr Sharing sharing() const { return sharing_; }
 
-  /// The blocks of a cluster take consecutive items: a pair, or the splits of one tile.
+  /// The blocks of a cluster take consecutive items: a patch, or the splits of one tile.
   TCMM_HOST_DEVICE constexpr Work at(uint32_t item) const {
-    const uint32_t second = item % 2;
-    if (sharing_ != Sharing::None) item /= 2;
-    const auto split = static_cast<int>(splits_.pop_digit(item));
-    uint32_t band = matrix_steps_.pop_digit(item);
-    uint32_t across = band_steps_.pop_digit(band);
-    uint32_t down =
-        band * band_.value() + (band < whole_bands_ ? band_ : last_band_).pop_digit(across);
-    if (band % 2 == 1) across = across_ - 1 - across;
-    if (sharing_ == Sharing::A) across = 2 * across + second;
-    if (sharing_ == Sharing::B) down = 2 * down + second;
-    return {.row = static_cast<int>(down) * tile_.m,
-            .col = static_cast<int>(across) * tile_.n,
+    const uint32_t patch_col = pop_bits(item, patch_across_bits_);
+    const uint32_t patch_row = pop_bits(item, patch_down_bits_);
+    int split = splits_together_ ? static_cast<int>(splits_.pop_digit(item)) : 0;
+    const Step step = step_at(matrix_steps_.pop_digit(item));
+    if (!splits_together_) split = static_cast<int>(splits_.pop_digit(item));
+    return {.row = static_cast<int>((step.down << patch_down_bits_) + patch_row) * tile_.m,
+            .col = static_cast<int>((step.across << patch_across_bits_) + patch_col) * tile_.n,
             .matrix = item,
             .split = split,
             .k_begin = split * k_tiles_ + (split < longer_splits_ ? split : longer_splits_),
@@ -92,12 +101,44 @@ class Schedule {
 
  private:
   /// One round of the largest tiles then covers about a square.
-  static constexpr uint32_t kBandRows = 2048;
+  static constexpr uint32_t kBandElements = 2048;
+
+  struct Step {
+    uint32_t down;
+    uint32_t across;
+  };
+
+  static TCMM_HOST_DEVICE constexpr uint32_t pop_bits(uint32_t& number, int bits) {
+    const uint32_t low = number & ((1U << bits) - 1);
+    number >>= bits;
+    return low;
+  }
+
+  TCMM_HOST_DEVICE constexpr Step step_at(uint32_t index) const {
+    uint32_t band = index;
+    const uint32_t in_band = band_steps_.pop_digit(band);
+    const Divisor& breadth = band < whole_bands_ ? band_ : last_band_;
+    uint32_t along = in_band;
+    uint32_t aside = breadth.pop_digit(along);
+    if (order_ == Order::Squares) {
+      along -= along % kSquareSide;
+      const uint32_t in_strip = in_band - along * breadth.value();
+      const uint32_t width = length_ - along < kSquareSide ? length_ - along : kSquareSide;
+      aside = width == 3 ? in_strip / 3 : in_strip >> (width / 2);
+      along += in_strip - aside * width;
+    }
+    aside += band * band_.value();
+    if (band % 2 == 1) along = length_ - 1 - along;
+    return order_ == Order::Across ? Step{along, aside} : Step{aside, along};
+  }
 
   uint32_t items_ = 0;
   Tile tile_;
-  Sharing sharing_ = Sharing::None;
-  uint32_t across_ = 0;
+  int patch_down_bits_ = 0;
+  int patch_across_bits_ = 0;
+  Order order_ = Order::Down;
+  bool splits_together_ = true;
+  uint32_t length_ = 0;  ///< Of a band, in steps
   uint32_t whole_bands_ = 0;
   Divisor splits_;
   Divisor matrix_steps_;

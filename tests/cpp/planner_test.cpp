@@ -58,7 +58,7 @@ void expect_fit(const Task& task, const Choice& choice, const Gpu& gpu) {
   expect(gpu.has_hopper_code, config.name);
   expect(layout.stages > (config.splits_floats() ? 3 : 1),
          "a consumer holds stages while it waits for the next");
-  expect(layout.stage_bytes % 1024 == 0 && layout.a_bytes % 1024 == 0,
+  expect(layout.stage_bytes % 1024 == 0 && layout.a_rows % (8 * choice.sharing.across) == 0,
          "the swizzle needs this alignment");
   expect(blocks % choice.cluster_size() == 0 &&
          blocks <= int64_t{gpu.sm_count} * choice.blocks_per_sm);

@@ -1,6 +1,7 @@
 #include "plan/schedule.h"
 
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "harness.h"
@@ -15,8 +16,10 @@ Schedule::Shape random_shape(Random& random) {
                         .k = random.size(2000),
                         .matrices = random.size(4),
                         .tile = {64 << random.below(3), 32 * (2 + random.below(7)), 64},
-                        .sharing = static_cast<Sharing>(random.below(3))};
-  if (shape.sharing == Sharing::None)
+                        .order = static_cast<Order>(random.below(3))};
+  if (random.below(2) == 0) shape.sharing = kPatches[random.below(kPatches.size())];
+  shape.splits_together = shape.sharing.blocks() == 1 && random.below(2) == 0;
+  if (random.below(2) == 0)
     shape.splits = 1 + random.below(static_cast<int>(ceil_div(shape.k, 64)));
   return shape;
 }
@@ -44,8 +47,7 @@ TCMM_TEST(every_tile_gets_each_of_its_k_tiles_once) {
       expect(work.row % shape.tile.m == 0 && work.col % shape.tile.n == 0 && work.k_tiles > 0);
       expect(work.matrix < shape.matrices && work.row >= 0 && work.col >= 0);
       if (work.row >= shape.m || work.col >= shape.n) {
-        expect(shape.sharing != Sharing::None && item % 2 == 1,
-               "only a pair's second tile may lie outside");
+        expect(item % shape.sharing.blocks() != 0, "a patch's first tile lies inside");
         continue;
       }
       int& k_done = covered[{work.matrix, work.row, work.col}];
@@ -63,15 +65,35 @@ TCMM_TEST(blocks_of_a_cluster_agree_on_what_they_share) {
   for (int trial = 0; trial < 500; ++trial) {
     const Schedule::Shape shape = random_shape(random);
     const Schedule schedule(shape);
-    const uint32_t cluster = shape.sharing == Sharing::None ? shape.splits : 2;
+    const auto [down, across] = shape.sharing;
+    const uint32_t cluster = shape.splits_together ? shape.splits : down * across;
     for (uint32_t item = 0; item < schedule.items(); ++item) {
-      const Work first = schedule.at(item - item % cluster);
+      const auto rank = static_cast<int>(item % cluster);
+      const Work first = schedule.at(item - rank);
       const Work work = schedule.at(item);
       expect(work.matrix == first.matrix);
-      expect(shape.sharing == Sharing::B || work.row == first.row);
-      expect(shape.sharing == Sharing::A || work.col == first.col);
-      expect(shape.sharing != Sharing::None || work.split == static_cast<int>(item % cluster));
+      expect(work.row == first.row + rank / across % down * shape.tile.m);
+      expect(work.col == first.col + rank % across * shape.tile.n);
+      expect(work.split == (shape.splits_together ? rank : first.split));
     }
+  }
+}
+
+TCMM_TEST(sixteen_items_in_a_row_make_a_square) {
+  const Schedule schedule({.m = 4096,
+                           .n = 3072,
+                           .k = 64,
+                           .matrices = 1,
+                           .tile = {128, 64, 64},
+                           .order = Order::Squares});
+  for (uint32_t first = 0; first < schedule.items(); first += 16) {
+    std::set<int> rows;
+    std::set<int> cols;
+    for (uint32_t item = first; item < first + 16; ++item) {
+      rows.insert(schedule.at(item).row);
+      cols.insert(schedule.at(item).col);
+    }
+    expect(rows.size() == 4 && cols.size() == 4);
   }
 }
 

@@ -9,6 +9,7 @@ import operator
 import torch
 
 import torch_tcmm as tcmm
+from torch_tcmm.plans import configurations
 
 OPTIONS = "str? precision=None, str? kernel=None, bool? batch_invariant=None"
 PRIVATE_OPTIONS = "str? precision=None, str? kernel_name=None, bool? batch_invariant=None"
@@ -58,6 +59,28 @@ SIGNATURES = {
     f"activation='silu', out_dtype=None, {KEYWORDS})",
     "nn.GatedLinear.forward": "(self, input)",
 }
+
+# Every row of a released configuration table, which `kernel` may name.
+ROWS = {
+    "wgmma": "64x32 64x64 64x96 64x128 64x192 128x64 128x96 128x128 128x160 128x192 128x256 "
+    "192x64 192x96 192x128 turns_128x128 turns_128x192 gated_128x256 unaligned_64x64 "
+    "unaligned_128x64 unaligned_128x128 bf16x6 fp16x3 i32_64x64 i32_128x256 i64",
+    "wmma": "8x128 128x8 32x32 64x64 128x128 128x256",
+    "tiled": "16x128 32x64 64x64 128x128 256x128 f64 i32 i64",
+    "tiny": "f32 f64 direct_1 direct_4 direct_f64",
+}
+
+
+def test_row_names():
+    released = {f"{family}_{row}" for family, rows in ROWS.items() for row in rows.split()}
+    current = {config.name for config in configurations() if config.family != "cublas"}
+    assert current <= released, "add the new rows to ROWS"
+    one = torch.ones(1, 1)
+    for name in released:
+        assert tcmm.matmul(one, one, kernel=name) == 1
+    half = one.half().expand(256, 256)
+    for name in released - current:
+        assert tcmm.explain(half, half, gpu="H100", kernel=name).kernel == name.partition("_")[0]
 
 
 def test_schemas():

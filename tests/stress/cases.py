@@ -19,6 +19,8 @@ def random_case(seed):
     kernels = draw.choice((paths.CONFIGS, paths.FAMILIES, ["default"]))
     kernel = draw.choice([name for name in kernels if paths.served(name)])
     path = draw.choice(paths.served(kernel))
+    if kernel in paths.CONFIGS and schedules.takes_patches(paths.CONFIGS[kernel]):
+        path = draw.choice((path, schedules.with_patch(path, draw.choice(schedules.PATCHES))))
     op = draw.choice(OPERATORS if path.dtype.is_floating_point else OPERATORS[:-1])
 
     a_batch, b_batch = _batches(draw)
@@ -115,11 +117,14 @@ def tour():
             yield path.case(
                 m - 1, n + 1, k + 1, a="N+odd", b="N+offset", a_batch=(2,), b_batch=(2,)
             )
+            yield path.case(m + 3, n + 5, 9 * k + 3, a="T+odd+offset", b="T+odd", **UNSPLIT)
             yield path.case(m, n, 64 * k, op="linear", b="T", addend="row", residual=True)
             if path.dtype.is_floating_point:
                 yield path.case(m + 1, n, 2 * k, op="gated_linear", b="T", activation="silu")
             if config.family == "tiny":
                 yield from islice(schedules.tiny_batches(path, config), 0, None, 7)
         if config.family == "wgmma" and paths.served(name):
-            for reach in (schedules.pairs_across, schedules.pairs_down, schedules.cluster_splits):
-                yield from islice(reach(paths.served(name)[0], config), 1)
+            path = paths.served(name)[0]
+            yield from islice(schedules.cluster_splits(path, config), 1)
+            for patch in schedules.PATCHES if schedules.takes_patches(config) else ():
+                yield next(schedules.patch_cases(path, config, patch))

@@ -1,16 +1,17 @@
-"""Cases that reach the schedules which no option forces, found by asking the planner."""
+"""Cases that reach each schedule: forced, or found by asking the planner."""
 
 from tests.support import paths
 from tests.support.case import only_gates, plan_ahead
 from tests.support.variants import UNSPLIT, epilogues, layouts
 
 # Phrases of a plan's `reason`.
-PAIRED = "pairs of blocks share their loads"
 SPLIT_ON_CHIP = "K is split within a block or cluster"
+IN_SQUARES = "neighbouring blocks take a square of tiles"
 
-# Counts of output tiles and of K tiles, cheapest first. The former are odd, which leaves the second
-# block of the last pair outside the output.
-PAIRED_SIZES = ((131, 4), (67, 16), (263, 4), (131, 16), (529, 4), (67, 64), (529, 16))
+# Tiles down and across, for blocks that share their loads.
+PATCHES = ((1, 2), (2, 1), (2, 2), (1, 4), (4, 1))
+
+# Counts of output tiles and of K tiles, cheapest first.
 SPLIT_SIZES = ((1, 8), (3, 8), (3, 16), (9, 8), (9, 32), (19, 32))
 
 
@@ -23,27 +24,26 @@ def _first_planned(path, shapes, forms, phrase, gpu):
                 break
 
 
-def _pairs(path, config, grids, gpu):
+def takes_patches(config):
+    return config.family == "wgmma" and "_unaligned_" not in config.name
+
+
+def with_patch(path, patch):
+    return path._replace(kernel="{}@{}x{}".format(path.kernel, *patch))
+
+
+def patch_cases(path, config, patch):
+    """Smallest first. Most leave some blocks of the last patch outside the output."""
     m, n, k = paths.tile_of(config)
     n //= 2 if only_gates(config.name) else 1
-    shapes = [(down * m - 3, across * n - 8, depth * k + 8) for down, across, depth in grids]
-    forms = layouts("aligned")
-    forms.append({**forms[1], "op": "linear", "addend": "row"})
-    return _first_planned(path, shapes, [form | UNSPLIT for form in forms], PAIRED, gpu)
-
-
-def pairs_across(path, config, gpu=None):
-    """One row of tiles, so that a pair can only share A."""
-    return _pairs(path, config, [(1, tiles, depth) for tiles, depth in PAIRED_SIZES], gpu)
-
-
-def pairs_down(path, config, gpu=None):
-    """One column of tiles, so that a pair can only share B."""
-    return _pairs(path, config, [(tiles, 1, depth) for tiles, depth in PAIRED_SIZES], gpu)
-
-
-def pairs_in_a_grid(path, config, gpu=None):
-    return _pairs(path, config, [(11, 13, 4), (11, 13, 16), (23, 23, 16)], gpu)
+    down, across = patch
+    shared = with_patch(path, patch)
+    for layout in layouts("aligned"):
+        yield shared.case((down + 1) * m - 3, (across + 1) * n - 8, 18 * k + 8, **layout, **UNSPLIT)
+        yield shared.case(5, n + 8, 2 * k, **layout)
+        yield shared.case(down * m, across * n, 33 * k, **layout)
+    biased = {"a": "N+aligned", "b": "T+aligned", "op": "linear", "addend": "row"}
+    yield shared.case(19 * m + 1, 23 * n + 8, 3 * k, **biased)  # Several rounds
 
 
 def cluster_splits(path, config, gpu=None):
@@ -55,6 +55,16 @@ def cluster_splits(path, config, gpu=None):
     for short in (7, 0):
         shapes = [(m - 3, tiles * n - short, depth * k + 8) for tiles, depth in SPLIT_SIZES]
         yield from _first_planned(path, shapes, forms, SPLIT_ON_CHIP, gpu)
+
+
+def squares(path, config, gpu=None):
+    """Whole squares of tiles, and ragged ones."""
+    m, n, k = paths.tile_of(config)
+    n //= 2 if only_gates(config.name) else 1
+    forms = [form | UNSPLIT for form in layouts("aligned")]
+    for grids in (((8, 16), (8, 12)), ((10, 13), (9, 14), (11, 11))):
+        shapes = [(down * m, across * n, deep * k) for deep in (16, 64) for down, across in grids]
+        yield from _first_planned(path, shapes, forms, IN_SQUARES, gpu)
 
 
 def tiny_batches(path, config, gpu=None):

@@ -44,6 +44,11 @@ struct Mbarrier {
                  : "memory");
   }
 
+  /// Arrives once this thread's earlier `copy_chunk_async`s have landed.
+  TCMM_DEVICE void arrive_after_copies() const {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
+  }
+
   /// Returns once the phase of this parity is over. A new barrier passes parity 1.
   TCMM_DEVICE void wait(uint32_t parity) const {
     asm volatile(
@@ -62,6 +67,12 @@ TCMM_DEVICE void publish_barriers() {
 
 /// Unlike __syncthreads, warps may reach this from different places.
 TCMM_DEVICE void sync_block() { asm volatile("barrier.sync 0;" ::: "memory"); }
+
+/// A barrier for the block's first `kThreads` threads.
+template <int kThreads>
+TCMM_DEVICE void sync_first_threads() {
+  asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
+}
 
 /// A barrier for all threads of the cluster. It does not order their accesses to memory.
 TCMM_DEVICE void meet_cluster() {

@@ -24,27 +24,35 @@ TCMM_DEVICE void prefetch_map(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-/// `for_pair` writes to the same address, and signals the same barrier, in both blocks of the
-/// cluster.
 TCMM_DEVICE void load_box(const CUtensorMap& map, const Box& box, uint32_t target, Mbarrier full,
-                          bool for_pair, uint64_t cache_policy) {
+                          uint64_t cache_policy) {
   asm volatile(
-      "{ .reg .pred pair; setp.ne.b32 pair, %8, 0;\n"
-      "@!pair cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      ".L2::cache_hint [%6], [%0, {%1, %2, %3, %4, %5}], [%7], %9;\n"
-      "@pair cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      ".multicast::cluster.L2::cache_hint [%6], [%0, {%1, %2, %3, %4, %5}], [%7], %10, %9; }" ::
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".L2::cache_hint [%6], [%0, {%1, %2, %3, %4, %5}], [%7], %8;" ::TCMM_BOX_OPERANDS(map, box),
+      "r"(target), "r"(full.address), "l"(cache_policy)
+      : "memory");
+}
+
+/// Writes to the same address, and signals the same barrier, in each block of the cluster that has
+/// its bit in `receivers`.
+TCMM_DEVICE void multicast_box(const CUtensorMap& map, const Box& box, uint32_t target,
+                               Mbarrier full, uint64_t cache_policy, uint16_t receivers) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".multicast::cluster.L2::cache_hint [%6], [%0, {%1, %2, %3, %4, %5}], [%7], %9, %8;" ::
           TCMM_BOX_OPERANDS(map, box),
-      "r"(target), "r"(full.address), "r"(int{for_pair}), "l"(cache_policy), "h"(uint16_t{0b11})
+      "r"(target), "r"(full.address), "l"(cache_policy), "h"(receivers)
       : "memory");
 }
 
 /// Each call is a group of its own for `wait_for_store_sources`.
-TCMM_DEVICE void store_box(const CUtensorMap& map, const Box& box, uint32_t source) {
+TCMM_DEVICE void store_box(const CUtensorMap& map, const Box& box, uint32_t source,
+                           uint64_t cache_policy) {
   asm volatile(
-      "cp.async.bulk.tensor.5d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4, %5}], [%6];\n"
+      "cp.async.bulk.tensor.5d.global.shared::cta.bulk_group.L2::cache_hint"
+      " [%0, {%1, %2, %3, %4, %5}], [%6], %7;\n"
       "cp.async.bulk.commit_group;" ::TCMM_BOX_OPERANDS(map, box),
-      "r"(source)
+      "r"(source), "l"(cache_policy)
       : "memory");
 }
 
@@ -56,8 +64,10 @@ TCMM_DEVICE void wait_for_store_sources() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
 }
 
-/// Makes this thread's writes to shared memory visible to TMA.
-TCMM_DEVICE void fence_for_tma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+/// Makes this thread's writes to shared memory visible to TMA and wgmma.
+TCMM_DEVICE void fence_for_async_reads() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
 
 /// Stores four 8x8 matrices of 16-bit values; lane i gives the address of row i % 8 of matrix i
 /// / 8.

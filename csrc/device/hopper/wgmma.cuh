@@ -15,18 +15,19 @@ constexpr int kWgmmaRows = 64;
 
 enum class Input : uint8_t { F16, BF16, S8, U8 };
 
+/// Where a tile lies in shared memory, as a descriptor counts it.
+TCMM_DEVICE uint32_t chunk_of(uint32_t address) { return (address & 0x3ffff) / 16; }
+
 /// Describes a swizzled tile as TMA wrote it: lines of `kLineBytes`, 64 lines of K to a box when
-/// the operand is M- or N-major. `offset` is a constant added to `address`, and `step` counts 32
-/// bytes of K.
+/// the operand is M- or N-major. `step` counts 32 bytes of K.
 template <bool kKMajor, int kLineBytes = 128>
-TCMM_DEVICE uint64_t describe_tile(uint32_t address, int offset, int step) {
-  constexpr uint64_t kSwizzle = kLineBytes == 128 ? 1 : kLineBytes == 64 ? 2 : 3;
+TCMM_DEVICE uint64_t describe_tile(uint32_t chunk, int step) {
+  static_assert(kLineBytes == 128 || kLineBytes == 64);
+  constexpr uint64_t kSwizzle = kLineBytes == 128 ? 1 : 2;
   constexpr uint64_t kNextEightLines = 8 * kLineBytes / 16;
   constexpr uint32_t kNextBox = kKMajor ? 1 : 64 * kLineBytes / 16;
   constexpr uint32_t kNextStep = kKMajor ? 2 : kLineBytes;
-  const uint32_t low =
-      (address & 0x3ffff) / 16 + ((kNextBox << 16) + offset / 16 + step * kNextStep);
-  return kSwizzle << 62 | kNextEightLines << 32 | low;
+  return (kSwizzle << 62 | kNextEightLines << 32 | (chunk + (kNextBox << 16))) + step * kNextStep;
 }
 
 // clang-format off
@@ -72,14 +73,12 @@ TCMM_DEVICE uint64_t describe_tile(uint32_t address, int offset, int step) {
       TCMM_WGMMA(width, "+r", "k32.s32.u8.u8", "", a_name, b_name, keep_name);                  \
   }
 
-TCMM_DEFINE_WGMMA(16, "%8", "%9", "%10", "%11", "%12")
 TCMM_DEFINE_WGMMA(32, "%16", "%17", "%18", "%19", "%20")
 TCMM_DEFINE_WGMMA(64, "%32", "%33", "%34", "%35", "%36")
 TCMM_DEFINE_WGMMA(96, "%48", "%49", "%50", "%51", "%52")
 TCMM_DEFINE_WGMMA(128, "%64", "%65", "%66", "%67", "%68")
 TCMM_DEFINE_WGMMA(160, "%80", "%81", "%82", "%83", "%84")
 TCMM_DEFINE_WGMMA(192, "%96", "%97", "%98", "%99", "%100")
-TCMM_DEFINE_WGMMA(224, "%112", "%113", "%114", "%115", "%116")
 TCMM_DEFINE_WGMMA(256, "%128", "%129", "%130", "%131", "%132")
 // clang-format on
 

@@ -2,6 +2,7 @@
 
 #include "device/dependent_launch.cuh"
 #include "kernels/tiled/thread_tile.cuh"
+#include "kernels/variant.h"
 
 namespace tcmm::tiled {
 
@@ -60,10 +61,9 @@ __global__ __launch_bounds__(kConfigs[kRow].parts(), kConfigs[kRow].blocks_per_s
   sums.read(*current, 0);
 
   if (a.has_whole_quads(product.a, work.row) && b.has_whole_quads(product.b, work.col)) {
-    const int layouts = (product.a.access.k_major ? 2 : 0) + (product.b.access.k_major ? 1 : 0);
-    visit_bits<2>(layouts, [&]<int kLayouts>(std::integral_constant<int, kLayouts>) {
-      constexpr bool kKMajorA = (kLayouts & 2) != 0;
-      constexpr bool kKMajorB = (kLayouts & 1) != 0;
+    visit_bits<2>(variant_of(product), [&]<int kBits>(std::integral_constant<int, kBits>) {
+      constexpr bool kKMajorA = Variant<kBits>::kKMajorA;
+      constexpr bool kKMajorB = Variant<kBits>::kKMajorB;
 #pragma unroll 1
       for (; k_left >= kTile.k; k_left -= kTile.k) {
         step(

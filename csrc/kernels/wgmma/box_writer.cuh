@@ -14,19 +14,22 @@ class BoxWriter {
   static constexpr int kLineBytes = 2 * kColumns;
   static constexpr int kBuffers = kStagingBytesPerWarp / (kStoreBoxRows * kLineBytes);
 
-  TCMM_DEVICE explicit BoxWriter(char* staging) : staging_(staging) {}
+  TCMM_DEVICE BoxWriter(char* staging, const uint64_t& cache_policy)
+      : staging_(staging), cache_policy_(cache_policy) {}
 
+  /// `wanted` spares the caller a branch. It must be the same in all of a launch's calls, since the
+  /// wait for a buffer counts stores.
   TCMM_DEVICE void write_by_tma(const CUtensorMap& map, const Box& box,
-                                const uint32_t (&pairs)[kPairs]) {
+                                const uint32_t (&pairs)[kPairs], bool wanted) {
     const uint32_t buffer = shared_address(staging_) + next_buffer_ * kStoreBoxRows * kLineBytes;
     next_buffer_ = (next_buffer_ + 1) % kBuffers;
-    if (lane_index() == 0) wait_for_store_sources<kBuffers - 1>();
+    wait_for_store_sources<kBuffers - 1>();
     __syncwarp();
     const uint32_t offset = lane_index() % kStoreBoxRows * kLineBytes;
     stage(pairs, buffer + offset, offset / 128 % (kLineBytes / kChunkBytes));
-    fence_for_tma();
+    fence_for_async_reads();
     __syncwarp();
-    if (lane_index() == 0) store_box(map, box, buffer);
+    if (elect_one() && wanted) store_box(map, box, buffer, cache_policy_);
   }
 
   /// For rows that TMA cannot reach. L2 is slow to take part of a sector, so each row's writes stop
@@ -88,9 +91,7 @@ class BoxWriter {
   }
 
   /// Must be called before the block exits.
-  TCMM_DEVICE void drain() const {
-    if (lane_index() == 0) wait_for_store_sources<0>();
-  }
+  TCMM_DEVICE void drain() const { wait_for_store_sources<0>(); }
 
  private:
   static constexpr int kSector = 16;  ///< In elements
@@ -112,6 +113,7 @@ class BoxWriter {
   }
 
   char* staging_;
+  const uint64_t& cache_policy_;
   uint32_t next_buffer_ = 0;
 };
 

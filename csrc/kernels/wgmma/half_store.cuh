@@ -1,56 +1,44 @@
 #pragma once
 
 #include "device/epilogue.cuh"
+#include "kernels/wgmma/bias.cuh"
 #include "kernels/wgmma/box_writer.cuh"
 
 namespace tcmm::wgmma {
 
 /// The fast way out for a half-precision output. The epilogue runs on the accumulators as they
-/// lie, in the order and with the roundings of `finish_column`.
+/// lie, in the order and with the roundings of `finish_column`. A warp has no other to hide its
+/// latency, so that a branch costs as much as twenty other instructions.
 template <class S>
 class HalfStore {
  public:
   TCMM_DEVICE HalfStore(const Params& params, char* staging)
-      : params_(params), output_(params.product.output), writer_(staging) {}
+      : params_(params), output_(params.product.output), writer_(staging, params.store_policy) {}
 
-  /// Work for while the tensor cores are busy with the tile at `at`.
+  /// Work for while the tensor cores are busy.
   TCMM_DEVICE void prepare(const Position& at) {
     store_held();
-    if (!params_.scales_or_shifts) return;
-    const Matrix& bias = output_.epilogue.addend;
-    if (!bias.present()) return;
-    visit_element_type<float>(bias.dtype, [&]<class T>(T) {
-      T loaded[kBiasRegisters];
-#pragma unroll
-      for (int i = 0; i < kBiasRegisters; ++i) {
-        const int col = at.col + i * kWarpSize + lane_index();
-        loaded[i] = col < output_.n ? elements<T>(bias)[bias.offset(at.batch, 0, col)] : T{};
-      }
-#pragma unroll
-      for (int i = 0; i < kBiasRegisters; ++i) bias_[i] = static_cast<float>(loaded[i]);
-    });
+    if (params_.has_bias) bias_.fetch(output_, at);
   }
 
   /// `at` is the first row of this warp.
   TCMM_DEVICE void finish(typename S::Sums& sums, const Position& at) {
     if (at.row >= output_.m) return;
-    const Box origin{at.col, at.row, at.batch};
-    if (params_.scales_or_shifts) scale_and_shift(sums);
+    if (!output_.epilogue.alpha.is_one) scale(sums);
+    if (params_.has_bias) bias_.add_to(sums, output_.epilogue);
+    Box origin{at.col, at.row, at.batch};
     if constexpr (S::kActivating) {
-      if (output_.epilogue.preactivation.present()) store(kPreactivation, origin, sums);
-      if (S::kGated && params_.keeps_up_product) {
-        store<S::kGated ? kSums : 0>(kUpProduct, origin, sums);
-      }
+      // Each block of rows moves into the registers of the first, so that one copy of the code
+      // serves both.
+#pragma unroll 1
+      for (int block = 0; block < S::kRowBlocks; ++block, origin.outer += kWgmmaRows) {
+        activate_and_store(sums[0], origin);
 #pragma unroll
-      for (auto& block : sums) {
-        activate(output_.epilogue.activation, block, kSums);
-        if constexpr (S::kGated) {
-#pragma unroll
-          for (int i = 0; i < kSums; ++i) block[i] = multiply(block[i], block[kSums + i]);
-        }
+        for (int i = 0; i < S::kTileN / 2; ++i) sums[0][i] = sums[S::kRowBlocks - 1][i];
       }
+    } else {
+      store(sums[0], origin);
     }
-    store(kOut, origin, sums);
   }
 
   /// Must be called before the block exits.
@@ -60,103 +48,124 @@ class HalfStore {
   }
 
  private:
+  static_assert(S::kRowBlocks <= (S::kActivating ? 2 : 1));
   static constexpr int kSums = S::kOutputColumns / 2;
-  static constexpr int kBiasRegisters = ceil_div(S::kOutputColumns, kWarpSize);
   static constexpr int kBoxColumns = store_box_columns(S::kOutputColumns);
+  static constexpr int kBoxes = S::kOutputColumns / kBoxColumns;
+  static constexpr int kSumsPerBox = kSums / kBoxes;
   using Writer = BoxWriter<kBoxColumns>;
-  static constexpr int kPairsPerBox = Writer::kPairs;
-  static constexpr int kBoxesAcross = S::kOutputColumns / kBoxColumns;
-  static constexpr int kBoxes = S::kRowBlocks * kBoxesAcross;
+  using Pairs = uint32_t[Writer::kPairs];
 
-  /// Boxes that would have to wait for a buffer stay in registers until the next tile is under
-  /// way. Consumers that take turns can afford to wait.
-  static constexpr int kHeldBoxes =
-      S::kTurns || S::kActivating ? 0 : std::max(kBoxes - Writer::kBuffers, 0);
+  /// Boxes that would have to wait for a buffer stay in registers until the next tile is under way.
+  static constexpr int kHeldBoxes = S::kActivating ? 0 : std::max(kBoxes - Writer::kBuffers, 0);
+  static constexpr int kPromptBoxes = kBoxes - kHeldBoxes;
 
-  TCMM_DEVICE void scale_and_shift(typename S::Sums& sums) const {
-    const Epilogue& epilogue = output_.epilogue;
-    if (!epilogue.alpha.is_one()) {
-      const float alpha = value_of<float>(epilogue.alpha);
+  TCMM_DEVICE void scale(typename S::Sums& sums) const {
+    const float alpha = value_of<float>(output_.epilogue.alpha);
 #pragma unroll
-      for (auto& block : sums) {
+    for (auto& block : sums) {
 #pragma unroll
-        for (int i = 0; i < kSums; ++i) block[i] = multiply(alpha, block[i]);
-      }
-    }
-    if (!epilogue.addend.present()) return;
-    const float beta = value_of<float>(epilogue.beta);
-#pragma unroll
-    for (int group = 0; group < kSums / 4; ++group) {
-#pragma unroll
-      for (int odd = 0; odd < 2; ++odd) {
-        const int holder = group % 4 * 8 + lane_index() % 4 * 2 + odd;
-        const float bias = __shfl_sync(kAllLanes, bias_[group / 4], holder);
-#pragma unroll
-        for (auto& block : sums) {
-          block[4 * group + odd] = multiply_add(beta, bias, block[4 * group + odd]);
-          block[4 * group + odd + 2] = multiply_add(beta, bias, block[4 * group + odd + 2]);
-        }
-      }
+      for (int i = 0; i < kSums; ++i) block[i] = multiply(alpha, block[i]);
     }
   }
 
-  template <int kFirstSum = 0>
-  TCMM_DEVICE void store(OutputMap target, const Box& origin, const typename S::Sums& sums) {
+  /// Each box leaves while the next is activated. Results replace their sums, for want of
+  /// registers.
+  TCMM_DEVICE void activate_and_store(float* sums, const Box& origin) {
+    if (output_.epilogue.preactivation.present()) keep(kPreactivation, sums, origin);
+    if (S::kGated && params_.keeps_up_product) keep(kUpProduct, sums + kSums, origin);
+    visit_activation(output_.epilogue.activation, [&]<class Function>(Function) {
+#pragma unroll
+      for (int box = 0; box < kBoxes; ++box) {
+        float* values = sums + box * kSumsPerBox;
+#pragma unroll
+        for (int i = 0; i < kSumsPerBox; ++i) {
+          values[i] = Function::value(values[i]);
+          if constexpr (S::kGated) values[i] = multiply(values[i], values[kSums + i]);
+        }
+        Pairs pairs;
+        round_to_pairs(values, pairs);
+        write_by_tma(kOut, origin, box, pairs, by_tma());
+      }
+    });
+    if (by_tma()) return;
 #pragma unroll
     for (int box = 0; box < kBoxes; ++box) {
-      const float* values =
-          &sums[box / kBoxesAcross][kFirstSum + box % kBoxesAcross * kBoxColumns / 2];
-      if (box < kBoxes - kHeldBoxes) {
-        uint32_t pairs[kPairsPerBox];
-        round_to_pairs(values, pairs);
-        emit(target, origin, box, pairs);
-      } else {
-        round_to_pairs(values, held_[box - (kBoxes - kHeldBoxes)]);
-      }
+      Pairs pairs;
+      round_to_pairs(sums + box * kSumsPerBox, pairs);
+      write_unaligned(origin, box, pairs);
     }
+  }
+
+  /// The planner sends further outputs this way only if all are aligned.
+  TCMM_DEVICE void keep(OutputMap target, const float* sums, const Box& origin) {
+#pragma unroll
+    for (int box = 0; box < kBoxes; ++box) {
+      Pairs pairs;
+      round_to_pairs(sums + box * kSumsPerBox, pairs);
+      write_by_tma(target, origin, box, pairs);
+    }
+  }
+
+  TCMM_DEVICE void store(const float* sums, const Box& origin) {
+    Pairs prompt[kPromptBoxes];
+    const auto round_all = [&]<class Half>(Half) {
+#pragma unroll
+      for (int i = 0; i < kSums / 2; ++i) {
+        const int box = i / Writer::kPairs;
+        (box < kPromptBoxes ? prompt[box] : held_[box - kPromptBoxes])[i % Writer::kPairs] =
+            pack<Half>(sums[2 * i], sums[2 * i + 1]);
+      }
+    };
+    output_.matrix.dtype == Dtype::BF16 ? round_all(__nv_bfloat16{}) : round_all(__half{});
+    write_boxes<0, kPromptBoxes>(origin, prompt);
     held_origin_ = origin;
-    holding_ = kHeldBoxes > 0;
+    holding_ = true;
   }
 
   TCMM_DEVICE void store_held() {
-    if (!holding_) return;
-    holding_ = false;
-#pragma unroll
-    for (int i = 0; i < kHeldBoxes; ++i) {
-      emit(kOut, held_origin_, kBoxes - kHeldBoxes + i, held_[i]);
-    }
+    if (kHeldBoxes > 0 && cuda::std::exchange(holding_, false))
+      write_boxes<kPromptBoxes, kHeldBoxes>(held_origin_, held_);
   }
 
-  TCMM_DEVICE void round_to_pairs(const float* values, uint32_t (&pairs)[kPairsPerBox]) const {
-    if (output_.matrix.dtype == Dtype::BF16) {
+  TCMM_DEVICE void round_to_pairs(const float* values, Pairs& pairs) const {
 #pragma unroll
-      for (int i = 0; i < kPairsPerBox; ++i)
-        pairs[i] = pack<__nv_bfloat16>(values[2 * i], values[2 * i + 1]);
-    } else {
-#pragma unroll
-      for (int i = 0; i < kPairsPerBox; ++i)
-        pairs[i] = pack<__half>(values[2 * i], values[2 * i + 1]);
-    }
+    for (int i = 0; i < Writer::kPairs; ++i)
+      pairs[i] = pack(output_.matrix.dtype == Dtype::BF16, values[2 * i], values[2 * i + 1]);
   }
 
-  TCMM_DEVICE void emit(OutputMap target, Box box, int index,
-                        const uint32_t (&pairs)[kPairsPerBox]) {
-    box.inner += index % kBoxesAcross * kBoxColumns;
-    box.outer += index / kBoxesAcross * kWgmmaRows;
-    // The planner sends an unaligned output this way only if it is the only one.
-    if (target != kOut || params_.stores_by_tma) {
-      writer_.write_by_tma(params_.output_maps[target], box, pairs);
+  TCMM_DEVICE bool by_tma() const { return params_.way_out == WayOut::Tma; }
+
+  static TCMM_DEVICE Box box_at(Box origin, int box) {
+    origin.inner += box * kBoxColumns;
+    return origin;
+  }
+
+  TCMM_DEVICE void write_by_tma(OutputMap target, const Box& origin, int box, const Pairs& pairs,
+                                bool wanted = true) {
+    writer_.write_by_tma(params_.output_maps[target], box_at(origin, box), pairs, wanted);
+  }
+
+  TCMM_DEVICE void write_unaligned(const Box& origin, int box, const Pairs& pairs) {
+    writer_.write_unaligned(output_, box_at(origin, box), pairs, box == 0, box == kBoxes - 1);
+  }
+
+  template <int kFirst, int kCount>
+  TCMM_DEVICE void write_boxes(const Box& origin, const Pairs* boxes) {
+    if (by_tma()) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) write_by_tma(kOut, origin, kFirst + i, boxes[i]);
     } else {
-      writer_.write_unaligned(output_, box, pairs, index % kBoxesAcross == 0,
-                              (index + 1) % kBoxesAcross == 0);
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) write_unaligned(origin, kFirst + i, boxes[i]);
     }
   }
 
   const Params& params_;
   const Output& output_;
   Writer writer_;
-  float bias_[kBiasRegisters] = {};  ///< Lane l holds columns l, l + 32, ...
-  uint32_t held_[std::max(kHeldBoxes, 1)][kPairsPerBox] = {};
+  Bias<S> bias_;
+  Pairs held_[std::max(kHeldBoxes, 1)] = {};
   Box held_origin_{};
   bool holding_ = false;
 };

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "device/pieces.cuh"
+#include "kernels/variant.h"
+#include "kernels/wgmma/realigner.cuh"
 #include "kernels/wgmma/ring.cuh"
 
 namespace tcmm::wgmma {
@@ -12,25 +14,42 @@ class Mainloop {
   using Sums = typename S::Sums;
 
   TCMM_DEVICE Mainloop(const Params& params, uint32_t shared, int part_row)
-      : params_(params), ring_(shared, params), a_offset_(part_row * kLineBytes) {}
+      : params_(params),
+        ring_(shared, params),
+        a_chunk_(chunk_of(ring_.address() + part_row * kLineBytes)),
+        b_chunk_(chunk_of(ring_.address() + params.b_offset)) {}
 
-  TCMM_DEVICE void skip(int k_tiles) { ring_.skip(k_tiles); }
+  TCMM_DEVICE void skip(int k_tiles) { ring_.skip(k_tiles, params_.stages); }
 
-  /// `once_busy` runs after the first `opening` K tiles are issued, and `once_issued` after the
-  /// last.
-  template <class Busy, class Issued>
-  TCMM_DEVICE void multiply_halves(Sums& sums, int k_tiles, int opening, Busy once_busy,
-                                   Issued once_issued) {
+  TCMM_DEVICE void aim(const BatchIndex& batch) {
+    if constexpr (S::kUnaligned) realigner_.aim(params_, batch);
+  }
+
+  /// Leaves the last K tile in flight. `continues` says that earlier ones of the same sum are too.
+  TCMM_DEVICE void issue_halves(Sums& sums, int k_tiles, bool continues) {
+    if (S::kTurns) pin_all(sums);
+    visit_bits<3>(params_.variant, [&]<int kBits>(std::integral_constant<int, kBits>) {
+      using V = Variant<kBits>;
+      issue_stages<V::kBfloat ? Input::BF16 : Input::F16, V::kKMajorA, V::kKMajorB>(
+          sums, k_tiles, continues, continues);
+    });
+  }
+
+  template <class Target>
+  TCMM_DEVICE void complete(Target& sums) {
+    wait_for_wgmma<0>();
+    pin_all(sums);
+    ring_.release(in_flight_);
+  }
+
+  /// `once_busy` runs after the first `opening` K tiles are issued.
+  template <class Busy>
+  TCMM_DEVICE void multiply_halves(Sums& sums, int k_tiles, int opening, Busy once_busy) {
     pin_all(sums);
 #pragma unroll 1
     for (int done = 0; done < k_tiles;) {
       const int count = done == 0 ? min(opening, k_tiles) : k_tiles - done;
-      visit_bits<3>(params_.variant, [&]<int kVariant>(std::integral_constant<int, kVariant>) {
-        constexpr Input kInput = (kVariant & 4) != 0 ? Input::BF16 : Input::F16;
-        issue_stages<kInput, (kVariant & 2) != 0, (kVariant & 1) != 0>(sums, count, done > 0,
-                                                                       done > 0);
-      });
-      if (done + count == k_tiles) once_issued();
+      issue_halves(sums, count, done > 0);
       if (done == 0) once_busy();
       done += count;
     }
@@ -88,7 +107,7 @@ class Mainloop {
 
 #pragma unroll 1
     for (int i = 0; i < k_tiles; ++i) {
-      uint32_t tiles[S::kPlanes] = {ring_.tiles()};
+      uint32_t tiles[S::kPlanes] = {ring_.chunks()};
       ring_.wait_until_full();
       pin_all(leading);
       begin_wgmma_group();
@@ -100,7 +119,7 @@ class Mainloop {
       ring_.advance();
 #pragma unroll
       for (int piece = 1; piece < S::kPlanes; ++piece, ring_.advance()) {
-        tiles[piece] = ring_.tiles();
+        tiles[piece] = ring_.chunks();
         held[piece] = ring_.ticket();
         ring_.wait_until_full();
         begin_wgmma_group();
@@ -144,40 +163,33 @@ class Mainloop {
       for (int block = 0; block < S::kRowBlocks; ++block) {
         hopper::wgmma<kInput, kKMajorA, kKMajorB>(
             sums[block],
-            describe_tile<kKMajorA>(a_stage + a_offset_, block * kWgmmaRows * kLineBytes, step),
-            describe_tile<kKMajorB, kLineBytesB>(b_stage + params_.b_offset, 0, step),
-            keep || step > 0);
+            describe_tile<kKMajorA>(
+                a_stage + a_chunk_ + block * kWgmmaRows * kLineBytes / kChunkBytes, step),
+            describe_tile<kKMajorB, kLineBytesB>(b_stage + b_chunk_, step), keep || step > 0);
       }
     }
   }
 
   /// Leaves the last of `count` stages in flight. Each is released once the next is issued.
   template <Input kInput, bool kKMajorA = true, bool kKMajorB = true, class Target>
-  TCMM_DEVICE void issue_stages(Target& sums, int count, bool keep, bool in_flight = false) {
-#pragma unroll 1
-    do {
+  TCMM_DEVICE void issue_stages(Target& sums, int count, int keep, int in_flight = 0) {
+    ring_.walk(count, [&] {
       ring_.wait_until_full();
+      if constexpr (S::kUnaligned) realigner_.realign(ring_.address(), params_.lines);
       begin_wgmma_group();
-      issue<kInput, kKMajorA, kKMajorB>(sums, ring_.tiles(), ring_.tiles(), keep);
+      issue<kInput, kKMajorA, kKMajorB>(sums, ring_.chunks(), ring_.chunks(), keep);
       commit_wgmma_group();
-      const Ring::Ticket previous = cuda::std::exchange(in_flight_, ring_.ticket());
-      ring_.advance();
       wait_for_wgmma<1>();
-      ring_.release(previous, in_flight);
-      keep = in_flight = true;
-    } while (--count > 0);
-  }
-
-  template <class Target>
-  TCMM_DEVICE void complete(Target& sums) {
-    wait_for_wgmma<0>();
-    pin_all(sums);
-    ring_.release(in_flight_);
+      ring_.release(cuda::std::exchange(in_flight_, ring_.ticket()), in_flight);
+      keep = in_flight = 1;
+    });
   }
 
   const Params& params_;
   Ring ring_;
-  uint32_t a_offset_;
+  Realigner<S> realigner_;
+  uint32_t a_chunk_;  ///< In the first stage
+  uint32_t b_chunk_;
   Ring::Ticket in_flight_ = 0;
 };
 

@@ -15,50 +15,53 @@ constexpr int store_box_columns(int columns) { return columns % 64 == 0 ? 64 : 3
 enum InputMap : uint8_t { kOperandA, kOperandB, kOperandUp };
 enum OutputMap : uint8_t { kOut, kPreactivation, kUpProduct };
 
+enum class WayOut : int {
+  Tma,            ///< half_store.cuh
+  UnalignedRows,  ///< The same, for an output that TMA cannot write
+  Strips,         ///< strip_store.cuh
+};
+
 /// Two for each producer warp.
 constexpr int kMaxBoxes = 8;
 
 /// A part of a stage that one TMA instruction loads.
 struct BoxLoad {
   uint64_t cache_policy;
-  int offset;  ///< In the stage
-  int row;     ///< In the tile
   int plane_rows;
+  uint16_t offset;  ///< In the stage
+  uint8_t row;      ///< In the tile
+  uint8_t k;        ///< In the K tile
   InputMap operand;
   bool k_major;
-  bool shared;                 ///< Goes to both blocks of a pair
+  uint8_t receivers;           ///< A bit for each rank that gets the box, or 0 if it is not shared
   PerBatchDim<uint8_t> moves;  ///< 0 along a broadcast dimension, else 1
 };
 
 struct Params {
   CUtensorMap input_maps[3];
   CUtensorMap output_maps[3];
-  int stages;
-  int stage_bytes;
+  Divisor stages;
+  int stage_chunks;
   int loaded_bytes;  ///< Of a stage
   int b_offset;
+  int lines;  ///< Of a stage
   int staging_offset;
   int limbs;    ///< The bytes of an integer, else 1
-  int variant;  ///< Which instruction to issue; see `variant_of`
-  int box_count[2];
-  bool paired;
+  int variant;  ///< For half precision, see kernels/variant.h; for bytes, 1 if they are signed
+  int box_count[Sharing::kMostBlocks];
+  int sharers;  ///< The blocks of a cluster that shares its loads, else 1
+  WayOut way_out;
+  uint64_t store_policy;
   bool splits_in_cluster;
-  bool stores_halves;
-  bool stores_by_tma;
-  bool scales_or_shifts;  ///< The epilogue has an alpha or an addend
+  bool has_bias;
+  bool lets_next_start;
   bool keeps_up_product;
   bool transposed;
   Product product;
-  BoxLoad boxes[2][kMaxBoxes];  ///< For each rank of a pair
-  Copy a_copy;                  ///< The fp32 modes repair from the copies' sources
+  BoxLoad boxes[Sharing::kMostBlocks][kMaxBoxes];  ///< For each rank
+  Copy a_copy;  ///< The fp32 modes repair from the copies' sources
   Copy b_copy;
 };
-
-/// Dtype and layouts are a branch around a short loop, not eight copies of each kernel.
-constexpr int variant_of(Dtype dtype, bool a_k_major, bool b_k_major) {
-  if (is_integer(dtype)) return dtype == Dtype::I8 ? 1 : 0;
-  return (dtype == Dtype::BF16 ? 4 : 0) + (a_k_major ? 2 : 0) + (b_k_major ? 1 : 0);
-}
 
 /// The rows are dealt out among several files so that they compile in parallel.
 constexpr int kShards = 3;

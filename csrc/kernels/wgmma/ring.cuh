@@ -20,11 +20,13 @@ struct Barriers {
   /// Called by one thread of each consumer warp. Lanes cannot share the work: the instruction runs
   /// once for each distinct address, at 30 ns a turn.
   template <class S>
-  TCMM_DEVICE void init(int warp, bool paired) const {
+  TCMM_DEVICE void init(int warp, int sharers) const {
 #pragma unroll
-    for (int i = 0; i < kMaxStages / S::kConsumerWarps; ++i) {
-      full(i * S::kConsumerWarps + warp).init(1);
-      empty(i * S::kConsumerWarps + warp).init(4 * S::kTeam * (paired ? 2 : 1));
+    for (int i = 0; i < ceil_div(kMaxStages, S::kConsumerWarps); ++i) {
+      const int stage = i * S::kConsumerWarps + warp;
+      if (kMaxStages % S::kConsumerWarps != 0 && stage >= kMaxStages) break;
+      full(stage).init(S::kUnaligned ? kWarpgroupThreads : 1);
+      empty(stage).init(4 * S::kTeam * sharers);
     }
     if (S::kTurns && warp < 2) turn(warp).init(4);
     if (S::kSplitsInCluster) partials(warp).init(1);
@@ -32,9 +34,9 @@ struct Barriers {
   }
 
   /// Every warp calls this once before it uses a barrier, having done what it can beforehand.
-  static TCMM_DEVICE void wait_until_ready(bool paired) {
+  static TCMM_DEVICE void wait_until_ready(int sharers) {
     sync_block();
-    if (paired) meet_cluster();
+    if (sharers > 1) meet_cluster();
   }
 
   /// A barrier's parity tells only one lap from the next, so consumers that alternate tiles may
@@ -57,55 +59,85 @@ class Ring {
 
   TCMM_DEVICE Ring(uint32_t shared, const Params& params)
       : shared_(shared),
-        stage_bytes_(params.stage_bytes),
-        end_(params.stages * Mbarrier::kBytes),
-        tiles_(shared + kBarrierBytes),
-        // In a pair the other block's producers write here too, so lane r tells the block of rank
-        // r.
-        releases_(lane_index() < (params.paired ? 2 : 1)),
-        empties_((params.paired ? in_block(shared, lane_index() % 2) : shared) +
-                 Barriers::kFullToEmpty) {}
+        stage_chunks_(params.stage_chunks),
+        end_(shared + params.stages.value() * Mbarrier::kBytes),
+        ticket_(shared),
+        // With sharing other blocks' producers write here too, so lane r tells that of rank r.
+        releases_(lane_index() < params.sharers),
+        to_empty_(Barriers::kFullToEmpty +
+                  (params.sharers > 1
+                       ? in_block(shared, lane_index() & (params.sharers - 1)) - shared
+                       : 0)) {}
 
   TCMM_DEVICE Ticket ticket() const { return ticket_; }
-  TCMM_DEVICE uint32_t tiles() const { return tiles_; }
-  TCMM_DEVICE Mbarrier full() const { return {shared_ + ticket_}; }
+  TCMM_DEVICE Mbarrier full() const { return {ticket_}; }
+
+  /// How far the stage lies from the first, in the 16-byte units of wgmma's descriptors.
+  TCMM_DEVICE uint32_t chunks() const { return chunks_; }
+  TCMM_DEVICE uint32_t address() const { return shared_ + kBarrierBytes + chunks_ * kChunkBytes; }
 
   TCMM_DEVICE void wait_until_full() const { full().wait(parity_); }
   TCMM_DEVICE void wait_until_empty() const {
-    Mbarrier{shared_ + ticket_ + Barriers::kFullToEmpty}.wait(parity_ ^ 1);
+    Mbarrier{ticket_ + Barriers::kFullToEmpty}.wait(parity_ ^ 1);
   }
 
   /// Called by each consumer warp.
   TCMM_DEVICE void release(Ticket stage, bool wanted = true) const {
-    Mbarrier{empties_ + stage}.arrive_in_cluster_if(releases_ && wanted);
+    Mbarrier{stage + to_empty_}.arrive_in_cluster_if(releases_ && wanted);
   }
 
   TCMM_DEVICE void advance() {
-    ticket_ += Mbarrier::kBytes;
-    tiles_ += stage_bytes_;
-    if (ticket_ == end_) {
-      ticket_ = 0;
-      tiles_ = shared_ + kBarrierBytes;
-      parity_ ^= 1;
-    }
+    step();
+    wrap();
   }
 
-  TCMM_DEVICE void skip(int stages) {
-    const uint32_t ahead = ticket_ + stages * Mbarrier::kBytes;
-    parity_ ^= ahead / end_ % 2;
-    ticket_ = ahead % end_;
-    tiles_ = shared_ + kBarrierBytes + ticket_ / Mbarrier::kBytes * stage_bytes_;
+  /// Calls `visit` at each of the next `count` stages, which is at least one. The inner loop is
+  /// spared the test for the ring's end.
+  template <class Visitor>
+  TCMM_DEVICE void walk(int count, Visitor visit) {
+#pragma unroll 1
+    do {
+      const int run = min(count, static_cast<int>((end_ - ticket_) / Mbarrier::kBytes));
+      const Ticket stop = ticket_ + run * Mbarrier::kBytes;
+      count -= run;
+#pragma unroll 1
+      do {
+        visit();
+        step();
+      } while (ticket_ != stop);
+      wrap();
+    } while (count > 0);
+  }
+
+  TCMM_DEVICE void skip(int count, const Divisor& stages) {
+    uint32_t laps = (ticket_ - shared_) / Mbarrier::kBytes + count;
+    const uint32_t stage = stages.pop_digit(laps);
+    parity_ ^= laps % 2;
+    ticket_ = shared_ + stage * Mbarrier::kBytes;
+    chunks_ = stage * stage_chunks_;
   }
 
  private:
+  TCMM_DEVICE void step() {
+    ticket_ += Mbarrier::kBytes;
+    chunks_ += stage_chunks_;
+  }
+
+  TCMM_DEVICE void wrap() {
+    if (ticket_ != end_) return;
+    ticket_ = shared_;
+    chunks_ = 0;
+    parity_ ^= 1;
+  }
+
   uint32_t shared_;
-  uint32_t stage_bytes_;
+  uint32_t stage_chunks_;
   Ticket end_;
-  Ticket ticket_ = 0;
-  uint32_t tiles_;
+  Ticket ticket_;  ///< The address of the stage's `full` barrier
+  uint32_t chunks_ = 0;
   uint32_t parity_ = 0;
   bool releases_;
-  uint32_t empties_;
+  uint32_t to_empty_;
 };
 
 }  // namespace tcmm::wgmma

@@ -22,6 +22,7 @@ struct Shape {
   static constexpr bool kTurns = kConfigs[kRow].has(kTakesTurns);
   static constexpr bool kActivating = kConfigs[kRow].has(kActivates);
   static constexpr bool kGated = kConfigs[kRow].has(kGates);
+  static constexpr bool kUnaligned = kConfigs[kRow].has(kReadsUnaligned);
   static constexpr bool kHalf = kArithmetic == Arithmetic::Half;
   static constexpr bool kPieces = kConfigs[kRow].splits_floats();
   static constexpr bool kSplitsInCluster = can_split_in_cluster(kConfigs[kRow]);

@@ -29,8 +29,7 @@ void bind_context() {
 }
 
 CUtensorMapSwizzle swizzle_of(int line_bytes) {
-  if (line_bytes == 128) return CU_TENSOR_MAP_SWIZZLE_128B;
-  return line_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_32B;
+  return line_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B;
 }
 
 }  // namespace
@@ -55,13 +54,17 @@ CUtensorMap make_tensor_map(const Matrix& matrix, const Batch& batch, const MapS
                                           static_cast<cuuint32_t>(shape.box_outer), 1, 1, 1};
   const std::array<cuuint32_t, kRank> steps{1, 1, 1, 1, 1};
 
+  // Fetching ahead helps DRAM a little, but slows boxes that straddle cache lines by a tenth.
+  const bool whole_lines = shape.on_grid && (strides[0] % 128 == 0 || strides[0] < 128);
+
   CUtensorMap map;
   const auto encode = [&] {
     return encoder(
         &map, element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16,
         kRank, matrix.data, extents.data(), strides.data(), box.data(), steps.data(),
         CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_of(shape.box_inner * element_bytes),
-        CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+        whole_lines ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   };
   CUresult status = encode();
   if (status == CUDA_ERROR_INVALID_CONTEXT) {

@@ -13,8 +13,9 @@ struct MapShape {
   int64_t inner;
   int64_t outer;
   int64_t pitch;
-  int box_inner;  ///< 32, 64 or 128 bytes, which is also the width of the swizzle
+  int box_inner;  ///< 64 or 128 bytes, which is also the width of the swizzle
   int box_outer;
+  bool on_grid = true;  ///< Boxes start at multiples of `box_inner`
 };
 
 /// A broadcast batch dimension gets extent 1. Reads outside the matrix give zeros.

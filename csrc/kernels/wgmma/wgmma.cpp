@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "core/error.h"
+#include "kernels/variant.h"
 #include "kernels/wgmma/params.h"
 #include "kernels/wgmma/tensor_map.h"
 #include "plan/geometry.h"
@@ -19,36 +21,52 @@ struct Slot {
   InputMap operand;
   int offset;
   int rows;
-  bool shared;
+  int sharers;
+  int rank_step;  ///< From one sharer to the next
   bool read_once;
 };
 
-/// Makes the operand's map, and deals its boxes out: in turn if shared, else to both blocks.
+/// Gives a box to the sharer whose turn it is, in each row or column of the patch.
+void deal(BoxLoad load, int turn, const Slot& slot, int most, Params& params) {
+  for (int rank = 0; rank < params.sharers; ++rank) {
+    if (rank / slot.rank_step % slot.sharers != turn) continue;
+    load.receivers = 0;
+    for (int sharer = 0; slot.sharers > 1 && sharer < slot.sharers; ++sharer)
+      load.receivers |= 1 << (rank + (sharer - turn) * slot.rank_step);
+    if (params.box_count[rank] == most)
+      fail("internal error: a tile has too many boxes for its producers");
+    params.boxes[rank][params.box_count[rank]++] = load;
+  }
+}
+
+/// Makes the operand's map, and cuts its tile into boxes.
 void describe_load(const Operand& operand, const Slot& slot, const Pass& pass, Params& params) {
   const Problem& problem = pass.problem;
   const Config& config = pass.choice.config();
   const bool k_major = operand.access.k_major;
-  const int box_rows = rows_of_box(config, slot.rows, operand.rows, k_major, slot.shared);
+  const BoxShape box = box_shape(config, slot.rows, operand.rows, k_major, slot.sharers);
   const int64_t rows = int64_t{operand.rows} * planes_of(config, problem.a.dtype);
   params.input_maps[slot.operand] = make_tensor_map(
       operand.matrix, problem.batch,
-      k_major ? MapShape{problem.k, rows, operand.pitch(), config.tile.k, box_rows}
-              : MapShape{rows, problem.k, operand.pitch(), box_rows, config.tile.k});
+      k_major
+          ? MapShape{problem.k, rows, operand.pitch(), box.k, box.rows}
+          : MapShape{rows, problem.k, operand.pitch(), box.rows, box.k, slot.rows % box.rows == 0});
 
   BoxLoad load{.cache_policy = slot.read_once ? kEvictFirst : kEvictNormally,
                .plane_rows = operand.rows,
                .operand = slot.operand,
-               .k_major = k_major,
-               .shared = slot.shared};
+               .k_major = k_major};
   for (int dim = 0; dim < kBatchDims; ++dim)
     load.moves[dim] = operand.matrix.batch_stride[dim] == 0 ? 0 : 1;
-  for (; load.row < slot.rows; load.row += box_rows) {
-    load.offset = slot.offset + load.row * kLineBytes;
-    params.loaded_bytes += box_rows * kLineBytes;
-    for (const int rank : {0, 1}) {
-      if (!slot.shared || load.row / box_rows % 2 == rank)
-        params.boxes[rank][params.box_count[rank]++] = load;
-    }
+  const int cuts = config.tile.k / box.k;
+  const int box_bytes = box.rows * kLineBytes / cuts;
+  for (int index = 0; index / cuts * box.rows < slot.rows; ++index) {
+    load.offset = slot.offset + index * box_bytes;
+    load.row = index / cuts * box.rows;
+    load.k = index % cuts * box.k;
+    params.loaded_bytes += box_bytes;
+    deal(load, index % slot.sharers, slot, producer_warps(config) * boxes_per_producer(config),
+         params);
   }
 }
 
@@ -56,18 +74,26 @@ void describe_loads(const Pass& pass, const Layout& layout, Params& params) {
   const Problem& problem = pass.problem;
   const Task& task = pass.task;
   const Config& config = pass.choice.config();
-  const Sharing sharing = pass.choice.sharing;
-  const Slot a{kOperandA, 0, layout.a_rows, sharing == Sharing::A,
-               task.n <= config.output_columns() && task.a_matrices == task.matrices};
-  const Slot b{kOperandB, layout.a_bytes, config.output_columns(), sharing == Sharing::B,
-               task.m <= config.tile.m && task.b_matrices == task.matrices};
+  const auto [down, across] = pass.choice.sharing;
+  const Slot a{.operand = kOperandA,
+               .offset = 0,
+               .rows = layout.a_rows,
+               .sharers = across,
+               .rank_step = 1,
+               .read_once = task.n <= config.output_columns() && task.a_matrices == task.matrices};
+  Slot b{.operand = kOperandB,
+         .offset = params.b_offset,
+         .rows = config.output_columns(),
+         .sharers = down,
+         .rank_step = across,
+         .read_once = task.m <= config.tile.m && task.b_matrices == task.matrices};
   describe_load(params.product.b, b, pass, params);
   describe_load(params.product.a, a, pass, params);
-  if (problem.gated) {
-    describe_load(operand_of(problem.up.transposed(), problem.n, problem.k, problem.batch),
-                  {kOperandUp, b.offset + b.rows * kLineBytes, b.rows, b.shared, b.read_once}, pass,
-                  params);
-  }
+  if (!problem.gated) return;
+  b.operand = kOperandUp;
+  b.offset += b.rows * kLineBytes;
+  describe_load(operand_of(problem.up.transposed(), problem.n, problem.k, problem.batch), b, pass,
+                params);
 }
 
 void describe_stores(const Pass& pass, Params& params) {
@@ -83,31 +109,41 @@ void describe_stores(const Pass& pass, Params& params) {
   describe(problem.up_product, kUpProduct);
 }
 
+WayOut way_out_of(const Task& task, const Choice& choice) {
+  if (!stores_halves(task, choice)) return WayOut::Strips;
+  return task.aligned_output ? WayOut::Tma : WayOut::UnalignedRows;
+}
+
 }  // namespace
 
 void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
   const auto& [problem, task, choice] = pass;
   const Product& product = steps.product;
   const Layout memory = layout(task, choice, queue.gpu);
+  const WayOut way_out = way_out_of(task, choice);
   Params params{
-      .stages = memory.stages,
-      .stage_bytes = memory.stage_bytes,
-      .b_offset = memory.a_bytes,
+      .stages = Divisor(memory.stages),
+      .stage_chunks = memory.stage_bytes / 16,
+      .b_offset = memory.a_rows * kLineBytes,
+      .lines = memory.lines,
       .staging_offset = kBarrierBytes + memory.stages * memory.stage_bytes,
       .limbs = is_integer(task.dtype) ? size_of(task.dtype) : 1,
-      .variant = variant_of(task.dtype, product.a.access.k_major, product.b.access.k_major),
-      .paired = choice.sharing != Sharing::None,
+      .variant = is_integer(task.dtype) ? int{task.dtype == Dtype::I8} : variant_of(product),
+      .sharers = choice.sharing.blocks(),
+      .way_out = way_out,
+      // An output that L2 cannot hold would only push the operands out.
+      .store_policy =
+          task.matrices * task.m * task.n > queue.gpu.l2_bytes / 2 ? kEvictFirst : kEvictNormally,
       .splits_in_cluster = choice.splits_in_cluster(),
-      .stores_halves = stores_halves(task, choice),
-      .stores_by_tma = stores_halves(task, choice) && task.aligned_output,
-      .scales_or_shifts = problem.epilogue.addend.present() || !problem.epilogue.alpha.is_one(),
+      .has_bias = way_out != WayOut::Strips && problem.epilogue.addend.present(),
+      .lets_next_start = lets_next_kernel_start(product.schedule.items(), choice, queue.gpu),
       .keeps_up_product = problem.up_product.present(),
       .transposed = problem.transposed,
       .product = product,
       .a_copy = steps.a_copy,
       .b_copy = steps.b_copy};
-  describe_loads(pass, memory, params);
-  if (params.stores_by_tma) describe_stores(pass, params);
+  if (choice.config().loads_by_tma()) describe_loads(pass, memory, params);
+  if (way_out == WayOut::Tma) describe_stores(pass, params);
 
   const Grid grid{.blocks = blocks(product.schedule.items(), choice, queue.gpu),
                   .threads = threads(choice.config()),

@@ -4,6 +4,7 @@
 
 #include "device/chunk.cuh"
 #include "device/epilogue.cuh"
+#include "kernels/variant.h"
 #include "plan/geometry.h"
 
 namespace tcmm::wmma {
@@ -63,9 +64,9 @@ class WarpTile {
   /// The operands of 16 steps of K.
   template <int kVariant>
   struct Fragments {
-    using Half = std::conditional_t<(kVariant & 4) != 0, __nv_bfloat16, __half>;
-    static constexpr bool kKMajorA = (kVariant & 2) != 0;
-    static constexpr bool kKMajorB = (kVariant & 1) != 0;
+    using Half = std::conditional_t<Variant<kVariant>::kBfloat, __nv_bfloat16, __half>;
+    static constexpr bool kKMajorA = Variant<kVariant>::kKMajorA;
+    static constexpr bool kKMajorB = Variant<kVariant>::kKMajorB;
 
     api::fragment<api::matrix_a, kM, kN, 16, Half,
                   std::conditional_t<kKMajorA, api::row_major, api::col_major>>

@@ -115,8 +115,7 @@ __global__ __launch_bounds__(kThreads<kRow>, kConfigs[kRow].blocks_per_sm) void 
   const BatchIndex batch = product.batch.index(work.matrix);
   const int k = work.k_begin * kTile.k;
   const int k_count = min(product.k - k, work.k_tiles * kTile.k);
-  const int variant = (product.a.matrix.dtype == Dtype::BF16 ? 4 : 0) +
-                      (product.a.access.k_major ? 2 : 0) + (product.b.access.k_major ? 1 : 0);
+  const int variant = variant_of(product);
   Block<kRow> block{reinterpret_cast<typename Block<kRow>::Stage*>(shared),
                     {product.a, batch, work.row, k, k_count},
                     {product.b, batch, work.col, k, k_count}};
