@@ -10,6 +10,7 @@ namespace tcmm {
 namespace {
 
 constexpr int64_t kMaxItems = kMaxExtent;
+constexpr int64_t kLongK = 1024;
 
 bool needs_copy(const Config& config, Dtype dtype, const Access& access) {
   if (config.has(kReadsUnaligned)) return !access.contiguous;
@@ -87,8 +88,11 @@ void add_patches(const Task& task, const Gpu& gpu, Choice choice, std::vector<Ch
         items > kMaxItems) {
       continue;
     }
-    if (items >= gpu.sm_count / 3) choices.push_back(choice);
-    add_splits(task, gpu, choice, choices);
+    // Too few fours may all land in half of the groups of SMs, and then lack bandwidth.
+    const int fewest = patch.blocks() == 2 ? gpu.sm_count / 3 : gpu.sm_count * 2 / 3;
+    if (items >= fewest) choices.push_back(choice);
+    // An output of a few tiles is bound by DRAM, whatever they share.
+    if (items > Sharing::kMostBlocks) add_splits(task, gpu, choice, choices);
   }
 }
 
@@ -124,8 +128,11 @@ void add_wgmma(const Task& task, const Gpu& gpu, Choice choice, std::vector<Choi
     }
     // Room for a second block lets the next kernel set up early. More only lets blocks crowd.
     std::ranges::copy_if(found, std::back_inserter(choices), [&](const Choice& each) {
-      return each.blocks_per_sm <=
-             std::max<int64_t>(ceil_div(tiles * each.splits, gpu.sm_count), 2);
+      const int64_t needed = ceil_div(tiles * each.splits, gpu.sm_count);
+      // Over several rounds they hide the work between tiles, which a long K makes rare.
+      const bool pays =
+          needed == each.blocks_per_sm || (needed > each.blocks_per_sm && task.k <= kLongK);
+      return each.blocks_per_sm <= 2 || pays;
     });
   }
 }
