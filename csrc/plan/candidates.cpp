@@ -81,6 +81,8 @@ void add_splits(const Task& task, const Gpu& gpu, Choice choice, std::vector<Cho
 void add_patches(const Task& task, const Gpu& gpu, Choice choice, std::vector<Choice>& choices) {
   const Config& config = choice.config();
   for (const Sharing patch : kPatches) {
+    // Fours leave some SMs unused, which only half precision is short enough of bandwidth to repay.
+    if (patch.blocks() > 2 && config.arithmetic != Arithmetic::Half) continue;
     choice.sharing = patch;
     const int64_t items = schedule_shape(task, choice).items();
     if (task.m <= patch.down / 2 * config.tile.m ||

@@ -84,13 +84,16 @@ class Schedule {
   TCMM_HOST_DEVICE constexpr uint32_t items() const { return items_; }
   TCMM_HOST_DEVICE constexpr int splits() const { return static_cast<int>(splits_.value()); }
 
-  /// The blocks of a cluster take consecutive items: a patch, or the splits of one tile.
+  /// The blocks of a cluster take consecutive items: a patch, or the splits of one tile. A kernel
+  /// whose schedules are all `Down`, with the splits together, may say so with `kPlain`.
+  template <bool kPlain = false>
   TCMM_HOST_DEVICE constexpr Work at(uint32_t item) const {
     const uint32_t patch_col = pop_bits(item, patch_across_bits_);
     const uint32_t patch_row = pop_bits(item, patch_down_bits_);
-    int split = splits_together_ ? static_cast<int>(splits_.pop_digit(item)) : 0;
-    const Step step = step_at(matrix_steps_.pop_digit(item));
-    if (!splits_together_) split = static_cast<int>(splits_.pop_digit(item));
+    const bool splits_together = kPlain || splits_together_;
+    int split = splits_together ? static_cast<int>(splits_.pop_digit(item)) : 0;
+    const Step step = step_at(matrix_steps_.pop_digit(item), kPlain ? Order::Down : order_);
+    if (!splits_together) split = static_cast<int>(splits_.pop_digit(item));
     return {.row = static_cast<int>((step.down << patch_down_bits_) + patch_row) * tile_.m,
             .col = static_cast<int>((step.across << patch_across_bits_) + patch_col) * tile_.n,
             .matrix = item,
@@ -114,13 +117,13 @@ class Schedule {
     return low;
   }
 
-  TCMM_HOST_DEVICE constexpr Step step_at(uint32_t index) const {
+  TCMM_HOST_DEVICE constexpr Step step_at(uint32_t index, Order order) const {
     uint32_t band = index;
     const uint32_t in_band = band_steps_.pop_digit(band);
     const Divisor& breadth = band < whole_bands_ ? band_ : last_band_;
     uint32_t along = in_band;
     uint32_t aside = breadth.pop_digit(along);
-    if (order_ == Order::Squares) {
+    if (order == Order::Squares) {
       along -= along % kSquareSide;
       const uint32_t in_strip = in_band - along * breadth.value();
       const uint32_t width = length_ - along < kSquareSide ? length_ - along : kSquareSide;
@@ -129,7 +132,7 @@ class Schedule {
     }
     aside += band * band_.value();
     if (band % 2 == 1) along = length_ - 1 - along;
-    return order_ == Order::Across ? Step{along, aside} : Step{aside, along};
+    return order == Order::Across ? Step{along, aside} : Step{aside, along};
   }
 
   uint32_t items_ = 0;

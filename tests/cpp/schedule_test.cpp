@@ -72,6 +72,11 @@ TCMM_TEST(blocks_of_a_cluster_agree_on_what_they_share) {
       const Work first = schedule.at(item - rank);
       const Work work = schedule.at(item);
       expect(work.matrix == first.matrix);
+      if (shape.order == Order::Down && shape.splits_together) {
+        const Work plain = schedule.at<true>(item);
+        expect(plain.row == work.row && plain.col == work.col && plain.k_begin == work.k_begin &&
+               plain.matrix == work.matrix);
+      }
       expect(work.row == first.row + rank / across % down * shape.tile.m);
       expect(work.col == first.col + rank % across * shape.tile.n);
       expect(work.split == (shape.splits_together ? rank : first.split));

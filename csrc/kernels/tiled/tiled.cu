@@ -17,7 +17,8 @@ __global__ __launch_bounds__(kConfigs[kRow].parts(), kConfigs[kRow].blocks_per_s
   auto* current = reinterpret_cast<typename Sums::Stage*>(shared);
   auto* next = current + 1;
 
-  const Work work = product.schedule.at(blockIdx.x);
+  // With the other orders compiled in, ptxas schedules the main loop up to 5% slower.
+  const Work work = product.schedule.at</*kPlain=*/true>(blockIdx.x);
   const BatchIndex batch = product.batch.index(work.matrix);
   const int k_begin = work.k_begin * kTile.k;
   TileLoader<Sum, kTile.m, kTile.k, kThreads> a(product.a, batch, work.row, k_begin);

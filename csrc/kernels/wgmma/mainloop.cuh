@@ -39,7 +39,7 @@ class Mainloop {
   TCMM_DEVICE void complete(Target& sums) {
     wait_for_wgmma<0>();
     pin_all(sums);
-    ring_.release(in_flight_);
+    release(in_flight_, true);
   }
 
   /// `once_busy` runs after the first `opening` K tiles are issued.
@@ -153,6 +153,10 @@ class Mainloop {
     for (auto& block : sums) pin(block);
   }
 
+  TCMM_DEVICE void release(Ring::Ticket stage, bool wanted) const {
+    S::kUnaligned ? ring_.release_by_all(stage, wanted) : ring_.release(stage, wanted);
+  }
+
   /// Issues the product of A's tile in one stage with B's in the same or another.
   template <Input kInput, bool kKMajorA = true, bool kKMajorB = true, class Target>
   TCMM_DEVICE void issue(Target& sums, uint32_t a_stage, uint32_t b_stage, bool keep) const {
@@ -180,7 +184,7 @@ class Mainloop {
       issue<kInput, kKMajorA, kKMajorB>(sums, ring_.chunks(), ring_.chunks(), keep);
       commit_wgmma_group();
       wait_for_wgmma<1>();
-      ring_.release(cuda::std::exchange(in_flight_, ring_.ticket()), in_flight);
+      release(cuda::std::exchange(in_flight_, ring_.ticket()), in_flight);
       keep = in_flight = 1;
     });
   }

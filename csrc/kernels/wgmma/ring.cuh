@@ -26,7 +26,7 @@ struct Barriers {
       const int stage = i * S::kConsumerWarps + warp;
       if (kMaxStages % S::kConsumerWarps != 0 && stage >= kMaxStages) break;
       full(stage).init(S::kUnaligned ? kWarpgroupThreads : 1);
-      empty(stage).init(4 * S::kTeam * sharers);
+      empty(stage).init(S::kTeam * (S::kUnaligned ? kWarpgroupThreads : 4 * sharers));
     }
     if (S::kTurns && warp < 2) turn(warp).init(4);
     if (S::kSplitsInCluster) partials(warp).init(1);
@@ -82,8 +82,13 @@ class Ring {
   }
 
   /// Called by each consumer warp.
-  TCMM_DEVICE void release(Ticket stage, bool wanted = true) const {
+  TCMM_DEVICE void release(Ticket stage, bool wanted) const {
     Mbarrier{stage + to_empty_}.arrive_in_cluster_if(releases_ && wanted);
+  }
+
+  /// For consumers that write to the stage: each thread vouches for its own accesses.
+  TCMM_DEVICE void release_by_all(Ticket stage, bool wanted) const {
+    if (wanted) Mbarrier{stage + Barriers::kFullToEmpty}.arrive();
   }
 
   TCMM_DEVICE void advance() {
