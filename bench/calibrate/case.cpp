@@ -75,6 +75,7 @@ std::string name_of(const Choice& choice) {
     case SplitK::Workspace: name += concat(",workspace=", choice.splits); break;
     case SplitK::Cluster: name += concat(",cluster=", choice.splits); break;
     case SplitK::Block: name += concat(",block=", choice.splits); break;
+    case SplitK::Stream: name += ",stream"; break;
   }
   if (choice.blocks_per_sm > 1) name += concat(",per_sm=", choice.blocks_per_sm);
   if (choice.blocked_raster) name += ",blocked";

@@ -106,7 +106,7 @@ class Bench {
   void enqueue(const Case& product, const Choice& choice, int64_t set, void* out) const {
     Plan plan{.gpu = gpu_,
               .main = product.pass(advance(inputs_, set * product.input_bytes()), out)};
-    plan.main.choice = choice;
+    adopt(plan.main, choice, gpu_);
     run(plan, resources_);
   }
 

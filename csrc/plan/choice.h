@@ -11,6 +11,7 @@ enum class SplitK : uint8_t {
   Workspace,  ///< In global memory, by a second kernel
   Cluster,    ///< In the shared memory of a cluster's blocks
   Block,      ///< Among the threads of a block
+  Stream,     ///< Only the last wave's tiles are split, and `splits` is 1: see schedule/stream_k.h
 };
 
 /// One way to run a task.

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "plan/normalise.h"
+#include "plan/schedule/splits.h"
 
 namespace tcmm {
 namespace {
@@ -76,6 +77,11 @@ Pass make_pass(const Problem& problem) {
   if (normal.gated) pass.up = operand_of(normal.up.transposed(), normal.n, normal.k, normal.batch);
   pass.task = task_of(pass);
   return pass;
+}
+
+void adopt(Pass& pass, const Choice& choice, const Gpu& gpu) {
+  pass.choice = choice;
+  if (choice.split_k == SplitK::Stream) pass.stream = stream_k_of(pass.task, choice, gpu);
 }
 
 }  // namespace tcmm

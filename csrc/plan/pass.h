@@ -2,9 +2,11 @@
 
 #include <cstdint>
 
+#include "core/gpu.h"
 #include "core/problem.h"
 #include "plan/choice.h"
 #include "plan/layout.h"
+#include "plan/schedule/stream_k.h"
 #include "plan/task.h"
 
 namespace tcmm {
@@ -17,10 +19,14 @@ struct Pass {
   Operand up;  ///< Of a gated problem
   Task task;
   Choice choice;
+  StreamK stream;              ///< Set if the choice is SplitK::Stream
   int64_t segment_length = 0;  ///< If not 0, K is cut into segments: see steps/segments.h
 };
 
 /// Normalises `problem` and finds its task. The choice is left to the planner.
 Pass make_pass(const Problem& problem);
+
+/// Makes `choice` the way that the pass runs on `gpu`.
+void adopt(Pass& pass, const Choice& choice, const Gpu& gpu);
 
 }  // namespace tcmm

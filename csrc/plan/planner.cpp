@@ -27,7 +27,7 @@ void check_limits(const Problem& problem) {
 bool try_to_choose(Pass& pass, const Gpu& gpu) {
   const std::optional<Choice> choice = best_choice(pass.task, gpu);
   if (!choice) return false;
-  pass.choice = *choice;
+  adopt(pass, *choice, gpu);
   if (!is_empty(pass.problem)) pass.segment_length = segment_length(pass.task, pass.choice);
   return true;
 }

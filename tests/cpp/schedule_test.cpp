@@ -3,8 +3,10 @@
 #include <map>
 #include <set>
 #include <tuple>
+#include <utility>
 
 #include "harness.h"
+#include "plan/schedule/stream_k.h"
 #include "problems.h"
 
 namespace tcmm::test {
@@ -82,6 +84,46 @@ TCMM_TEST(blocks_of_a_cluster_agree_on_what_they_share) {
       expect(work.split == (shape.splits_together ? rank : first.split));
     }
   }
+}
+
+TCMM_TEST(stream_k_gives_every_k_tile_to_one_block) {
+  Random random(4);
+  int with_fillers = 0;
+  for (int trial = 0; trial < 1000; ++trial) {
+    Schedule::Shape shape = random_shape(random);
+    shape.splits = 1;
+    shape.k = random.size(20000);
+    const Schedule schedule(shape);
+    const int cluster = shape.multicast.blocks();
+    const int blocks = cluster * (1 + random.below(132 / cluster));
+    const int64_t k_tiles = ceil_div(shape.k, shape.tile.k);
+    const StreamK stream(shape.items(), blocks, k_tiles);
+    std::map<uint32_t, std::map<int, int>> ranges;  // By tile, then by the first K tile
+    for (int block = 0; block < blocks; ++block) {
+      int parts_taken = 0;
+      uint32_t leader = block - block % cluster;
+      for (uint32_t item = block; item < stream.items(); item = stream.next(item, blocks)) {
+        const Work work = stream.at(schedule, item);
+        expect(work.k_tiles == stream.at(schedule, leader).k_tiles, "a cluster stays in step");
+        leader = stream.next(leader, blocks);
+        const bool is_cut = stream.is_cut(item);
+        const uint32_t tile = is_cut ? stream.whole_tiles() + stream.part_of(item).tile : item;
+        expect(work.row == schedule.at(tile).row && work.col == schedule.at(tile).col);
+        expect(work.k_tiles > 0 && ranges[tile].emplace(work.k_begin, work.k_tiles).second);
+        parts_taken += is_cut ? 1 : 0;
+      }
+      with_fillers += parts_taken > 1 ? 1 : 0;
+    }
+    expect(std::ssize(ranges) == shape.items());
+    for (const auto& [tile, parts] : ranges) {
+      int k_done = 0;
+      for (const auto& [first, count] : parts)
+        expect(first == std::exchange(k_done, first + count));
+      expect(k_done == k_tiles);
+      expect(std::ssize(parts) == (tile < stream.whole_tiles() ? 1 : stream.parts()));
+    }
+  }
+  expect(with_fillers > 100);
 }
 
 TCMM_TEST(a_blocked_raster_makes_4x4_groups) {

@@ -35,6 +35,8 @@ struct TileCosts {
   double matrix_input = 0.9713;     ///< Extra time of an epilogue that reads an M x N matrix
   double later_store = 1.539;       ///< Each further wave's epilogue, as a multiple of `store`
   double store_issue = 0.6912;      ///< The share of an epilogue that stalls the SM's other blocks
+  double stream_start_up = 1.5;     ///< To join the parts of a tile that stream-K has cut
+  double stream_part = 0.8;         ///< For each 128 x 128 accumulators of each of those parts
 };
 
 /// For a configuration that launches one block per tile. A step is one K tile.

@@ -4,6 +4,7 @@
 
 #include "plan/schedule/occupancy.h"
 #include "plan/schedule/shape.h"
+#include "plan/schedule/splits.h"
 #include "plan/steps/copy.h"
 
 namespace tcmm {
@@ -17,16 +18,27 @@ double tile_microseconds(const Candidate& candidate, const TileWork& work) {
   const double mean_per_sm = product(work.items) / gpu.sm_count;
   // When SMs have room to spare, some get one block more than they need while others idle.
   const bool has_room = choice.blocks_per_sm > per_sm;
-  const double busiest = per_sm + (has_room ? costs.crowding * std::min(mean_per_sm, 1.0) : 0);
+  double busiest = per_sm + (has_room ? costs.crowding * std::min(mean_per_sm, 1.0) : 0);
   const double start = work.start.value_or(
       leaves_room_for_next_kernel(work.items, sms, has_room) ? 0 : costs.late_start);
+
+  // Stream-K shortens the last wave to this share of a tile, and then joins the parts.
+  double last_wave = 1;
+  double joining = 0;
+  if (choice.split_k == SplitK::Stream) {
+    const StreamK stream = stream_k_of(task, choice, gpu);
+    last_wave = stream.longest_part() / work.steps;
+    joining = costs.stream_start_up + costs.stream_part * stream.parts() *
+                                          product(config.tile.m, config.tile.n) / (128 * 128);
+    busiest = (waves - 1 + last_wave) * choice.blocks_per_sm;
+  }
 
   // The latency of one block's tiles, one after another.
   const double mainloop = work.steps * work.step_alone;
   const double later_store = work.exposed_store
                                  ? std::max(work.store - mainloop, 0.0) * *work.exposed_store
                                  : work.store * costs.later_store;
-  const double latency = waves * mainloop + (waves - 1) * later_store;
+  const double latency = (waves - 1 + last_wave) * mainloop + (waves - 1) * later_store;
 
   // The busiest SM's arithmetic, and its loads.
   const double compute = busiest * work.steps * work.step +
@@ -45,10 +57,11 @@ double tile_microseconds(const Candidate& candidate, const TileWork& work) {
       mean_per_sm * work.steps * work.step_energy + (a_from_l2 + b_from_l2) * costs.l2_energy;
 
   // DRAM reaches its bandwidth only if all SMs read from start to end.
-  const double idle = per_sm * gpu.sm_count / product(work.items) - 1;
+  const double idle = (last_wave < 1 ? busiest : per_sm) * gpu.sm_count / product(work.items) - 1;
   const double dram =
       candidate.dram() * (1 + idle * costs.dram_idle_sms + (per_sm > 1 ? costs.dram_waves : 0));
-  return start + work.store + slowest({latency, compute, energy, sm_reads, crossbar, dram});
+  return start + joining + work.store +
+         slowest({latency, compute, energy, sm_reads, crossbar, dram});
 }
 
 double per_block_microseconds(const Candidate& candidate, const BlockCosts& costs,

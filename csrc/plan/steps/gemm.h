@@ -3,7 +3,7 @@
 #include "core/matrix.h"
 #include "core/output.h"
 #include "plan/layout.h"
-#include "plan/schedule/dense.h"
+#include "plan/schedule/stream_k.h"
 
 namespace tcmm {
 
@@ -15,6 +15,8 @@ struct Gemm {
   Operand a;
   Operand b;
   Output output;
+  StreamK stream;  ///< Persistent blocks walk the schedule through this
+  PartialTiles partial_tiles;
 };
 
 }  // namespace tcmm

@@ -2,6 +2,7 @@
 
 #include "plan/families/rules.h"
 #include "plan/schedule/shape.h"
+#include "plan/schedule/splits.h"
 
 namespace tcmm {
 namespace {
@@ -59,7 +60,14 @@ void add_reduction(const Pass& pass, int splits, Arena& arena, Steps& steps) {
 void add_tile_steps(const Pass& pass, Arena& arena, Steps& steps) {
   const Choice& choice = pass.choice;
   steps.gemm.schedule = Schedule(schedule_shape(pass.task, choice));
+  steps.gemm.stream = StreamK(steps.gemm.schedule.items());
   if (choice.split_k == SplitK::Workspace) add_reduction(pass, choice.splits, arena, steps);
+  if (choice.split_k != SplitK::Stream) return;
+  steps.gemm.stream = pass.stream;
+  const int64_t counters = pass.stream.cut_tiles() * PartialTiles::kMostWarps;
+  steps.gemm.partial_tiles = {
+      .accumulators = arena.take(partial_tile_bytes(pass.stream, choice.config())),
+      .arrivals = static_cast<uint64_t*>(arena.take(counters * int64_t{sizeof(uint64_t)}))};
 }
 
 Steps lay_out(const Pass& pass, void* workspace) {
@@ -93,6 +101,7 @@ int64_t workspace_bytes(const Pass& pass) {
   // Most passes need no workspace, and calling `lay_out` for them would add noticeable host time.
   const Choice& choice = pass.choice;
   const bool needs_none = !choice.copy_a && !choice.copy_b && choice.split_k != SplitK::Workspace &&
+                          choice.split_k != SplitK::Stream &&
                           choice.config().load != Load::ByLibrary;
   return needs_none ? 0 : lay_out(pass, nullptr).workspace_bytes;
 }

@@ -1,7 +1,7 @@
 #include "kernels/wgmma/host/boxes.h"
 
 #include "core/error.h"
-#include "kernels/wgmma/host/tensor_map.h"
+#include "kernels/tensor_map.h"
 
 namespace tcmm::wgmma {
 namespace {

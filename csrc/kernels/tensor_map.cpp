@@ -1,4 +1,4 @@
-#include "kernels/wgmma/host/tensor_map.h"
+#include "kernels/tensor_map.h"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include "core/error.h"
 #include "kernels/launch.h"
 
-namespace tcmm::wgmma {
+namespace tcmm {
 namespace {
 
 using Encoder = decltype(&cuTensorMapEncodeTiled);
@@ -27,7 +27,7 @@ void bind_context() {
   check_cuda(cudaSetDevice(device), "binding the CUDA context");
 }
 
-/// TMA only moves bits, so the width is all that matters.
+/// Unless TMA rounds, it only moves bits, so the width is all that matters.
 CUtensorMapDataType data_type_of(Dtype dtype) {
   const int bytes = size_of(dtype);
   if (bytes == 1) return CU_TENSOR_MAP_DATA_TYPE_UINT8;
@@ -68,9 +68,10 @@ CUtensorMap make_tensor_map(const Matrix& matrix, const Batch& batch, const MapS
   CUtensorMap map;
   const auto encode = [&] {
     return encoder(
-        &map, data_type_of(matrix.dtype), kRank, matrix.data, extents.data(), strides.data(),
-        box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-        swizzle_of(shape.box_inner * element_bytes),
+        &map, shape.rounds_to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : data_type_of(matrix.dtype),
+        kRank, matrix.data, extents.data(), strides.data(), box.data(), steps.data(),
+        CU_TENSOR_MAP_INTERLEAVE_NONE,
+        shape.swizzled ? swizzle_of(shape.box_inner * element_bytes) : CU_TENSOR_MAP_SWIZZLE_NONE,
         whole_lines ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
         CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   };
@@ -84,4 +85,4 @@ CUtensorMap make_tensor_map(const Matrix& matrix, const Batch& batch, const MapS
   return map;
 }
 
-}  // namespace tcmm::wgmma
+}  // namespace tcmm
