@@ -48,7 +48,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--batch-invariant", action="store_const", const=True)
     add("--compile", action="store_true", help="add torch.compile to fused inference and models")
     add("--match", type=re.compile, default="", metavar="REGEX", help="keep the rows so labelled")
-    add("--seed", type=int, default=1, help="of the sweep's shapes (default: 1)")
+    add("--seed", type=int, default=1, help="of the shapes that are drawn (default: 1)")
     add("--seconds", type=float, default=Settings.budget, help="of timing for each row")
     add("--output", type=Path, default="bench-results/results.json", help="charts go beside it")
     add("--resume", action="store_true", help="keep the rows that the output already has")

@@ -10,7 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from bench.report.results import TIE, Results, Row, summarize
+from bench.report.results import TIE, Results, Row, is_sweep, summarize
 
 BLUE, ORANGE = "#2a6fbb", "#d9722b"
 
@@ -46,13 +46,14 @@ def draw_sweep(axes: Axes, rows: list[Row]) -> None:
     counted = [row for row in rows if row.counts]
     summary = summarize(counted)[0]
     ratios = [row.ratio for row in counted]
+    kind = rows[0].suite.partition("-")[2] or "bf16"
     colours = [BLUE if ratio >= TIE else ORANGE for ratio in ratios]
     axes.scatter([row.flops for row in counted], ratios, s=12, c=colours)
     axes.axhline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", yscale="log", ylabel="Speed over torch.matmul")
+    axes.set(xscale="log", yscale="log", ylabel="Speed over PyTorch")
     axes.set_xlabel(
         f"Operations in the product\n{summary.share_tied_or_ahead:.1%} of {len(counted)} random "
-        f"bf16 products reach {TIE}x; geometric mean {summary.geomean:.2f}x, "
+        f"{kind} products reach {TIE}x; geometric mean {summary.geomean:.2f}x, "
         f"worst {summary.worst:.2f}x"
     )
     mark_ratios(axes.yaxis, min(ratios), max(ratios))
@@ -67,14 +68,14 @@ def draw_loss(axes: Axes, rows: list[Row]) -> None:
 
 
 def draw_charts(results: Results, folder: Path) -> None:
-    """Writes whichever of speed.png, sweep.png and loss.png the results allow."""
+    """Writes whichever of speed.png, loss.png and a chart for each sweep the results allow."""
     folder.mkdir(parents=True, exist_ok=True)
     timed = {name: rows for name, rows in results.by_suite().items() if summarize(rows)}
-    sweep = timed.pop("sweep", None)
+    sweeps = {name: timed.pop(name) for name in list(timed) if is_sweep(name)}
     losses = [row for row in results.rows if row.curves]
     charts: list[tuple[str, Callable[[Axes, Any], None], Any, float]] = [
         ("speed", draw_speed, timed, 1.3 + 0.27 * len(timed)),
-        ("sweep", draw_sweep, sweep, 4.5),
+        *((name, draw_sweep, rows, 4.5) for name, rows in sweeps.items()),
         ("loss", draw_loss, losses, 4),
     ]
     for name, draw, data, height in charts:

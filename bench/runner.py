@@ -1,4 +1,4 @@
-"""Runs suites row by row, and saves each result as it comes."""
+"""Runs suites row by row, and saves the results as they come."""
 
 import time
 from collections import Counter
@@ -15,6 +15,7 @@ from bench.suites import Suite
 
 LONG_SUITE = 50  # Past this many rows, only progress, failures and the worst rows are printed
 WORST_ROWS_SHOWN = 12
+SECONDS_BETWEEN_SAVES = 2  # Saving a thousand rows takes about as long as timing a small one
 
 
 class GpuFaultError(Exception):
@@ -49,16 +50,20 @@ def run_suite(
     bandwidth = results.card["bandwidth"]
     long = len(suite.rows) > LONG_SUITE
     print(name, *(f"{option}={value}" for option, value in settings.options.items()), flush=True)
-    start = time.perf_counter()
+    start = saved = time.perf_counter()
     for number, (label, measure) in enumerate(missing, 1):
         row = replace(attempt(measure, card, settings), suite=name, label=label)
+        row.counts_if_handed_over = suite.counts_handed_over
         results.rows.append(row)
-        results.save(path)
+        failed = row.error or row.peer_error
+        if failed or number == len(missing) or time.perf_counter() > saved + SECONDS_BETWEEN_SAVES:
+            results.save(path)
+            saved = time.perf_counter()
         if row.error or not long:
             print(format_row(row, bandwidth), flush=True)
         elif number % LONG_SUITE == 0:
             print(f"  {number} of {len(missing)}", flush=True)
-        if (row.error or row.peer_error) and not card.is_alive():
+        if failed and not card.is_alive():
             raise GpuFaultError
     if long:
         counted = [row for row in results.by_suite()[name] if row.counts]

@@ -34,7 +34,8 @@ class Shape:
 
     @property
     def flops(self) -> int:
-        return 2 * self.batch * self.m * self.n * self.k
+        per_term = 8 if self.torch_dtype.is_complex else 2
+        return per_term * self.batch * self.m * self.n * self.k
 
     def bytes_moved(self, out_dtype: torch.dtype) -> int:
         """The least memory traffic: each operand is read once and the output written once."""

@@ -7,7 +7,10 @@ from typing import Any
 
 import torch
 
-from bench.measurements import accuracy, fused, models
+from bench import call_lists
+from bench.measurements import accuracy, encoders, fused, models
+from bench.measurements.many_shapes import measure_many_shapes
+from bench.measurements.overridden import measure_call
 from bench.measurements.products import measure_host_time, measure_product
 from bench.measurements.settings import Measure
 from bench.measurements.workloads import Decoding, Training
@@ -23,6 +26,9 @@ class Suite:
     worst_target: float | None = None
     options: dict[str, Any] = field(default_factory=dict)
     share_of_budget: float = 1
+    share_target: float | None = None  # Of the rows, those that tie or win
+    error_limit: float | None = None  # As a multiple of cuBLAS's error
+    counts_handed_over: bool = False  # Whether it judges what a user sees, and not a kernel
 
 
 def each(measure: Callable[..., Any], subjects: Iterable[object]) -> list[tuple[str, Measure]]:
@@ -58,7 +64,7 @@ def half_precision_suites() -> dict[str, Suite]:
 
 def forced_suites() -> dict[str, Suite]:
     return {
-        "dense-wmma": products(varied("dense", dtype="float16"), 0.45, kernel="wmma"),
+        "dense-wmma": products(varied("dense", dtype="float16"), 0.60, kernel="wmma"),
         "dense-invariant": products("dense", 1.0, 0.8, batch_invariant=True),
         "decode-invariant": products("decode", 1.0, 0.8, batch_invariant=True),
     }
@@ -134,6 +140,45 @@ def other_suites(seed: int) -> dict[str, Suite]:
     }
 
 
+def call_suites(seed: int) -> dict[str, Suite]:
+    def suite(calls: Callable[[int], Iterable[object]], *targets: Any, **others: Any) -> Suite:
+        return Suite(each(measure_call, calls(seed)), *targets, **others)
+
+    def sweep_of(dtype: str, precision: str | None = None) -> Suite:
+        return Suite(
+            each(measure_call, call_lists.sweep_calls(seed, dtype, precision)),
+            worst_target=0.8,
+            share_target=0.95,
+            share_of_budget=SWEEP_SHARE_OF_BUDGET,
+            counts_handed_over=True,
+        )
+
+    def encoders_with(tf32: bool, target: float) -> Suite:
+        workloads = [encoders.BertInference(64, 256), encoders.VitTraining(64)]
+        return Suite(each(partial(encoders.measure_encoder, tf32), workloads), target, target)
+
+    return {
+        "layers-bf16": suite(call_lists.bf16_layers, 1.08, 0.95),
+        "epilogues": suite(call_lists.bf16_epilogues, 1.05, 0.95),
+        "layers-fp32": suite(call_lists.float32_layers, 1.03, 0.95, options={"kernel": "tiled"}),
+        "layers-tf32": suite(
+            call_lists.tf32_layers, 1.25, 0.95, error_limit=accuracy.TF32_ERROR_LIMIT
+        ),
+        "thin": suite(call_lists.thin_products, 1.15, 0.90),
+        "repair": suite(call_lists.positive_matrices, 1.2, 0.65),
+        "complex-fp16x3": suite(call_lists.complex_fp16x3, 3.0, 2.5),
+        "complex-tiny": suite(call_lists.tiny_complex, 15, 8),
+        "host-shapes": Suite(each(measure_many_shapes, call_lists.many_shapes(seed)), 1.2),
+        "sweep-bf16": sweep_of("bfloat16"),
+        "sweep-fp32": sweep_of("float32"),
+        "sweep-tf32": sweep_of("float32", "tf32"),
+        "sweep-fp64": sweep_of("float64"),
+        "sweep-complex64": sweep_of("complex64"),
+        "encoders-fp32": encoders_with(tf32=False, target=1.0),
+        "encoders-tf32": encoders_with(tf32=True, target=1.1),
+    }
+
+
 def suite_groups(seed: int) -> dict[str, dict[str, Suite]]:
     return {
         "half": half_precision_suites(),
@@ -142,6 +187,7 @@ def suite_groups(seed: int) -> dict[str, dict[str, Suite]]:
         "fused": fused_suites(),
         "other": other_suites(seed),
         "models": model_suites(),
+        "calls": call_suites(seed),
     }
 
 

@@ -19,11 +19,14 @@ from bench.shapes import Shape
 RIDGE = {1: 520, 2: 260, 4: 22, 8: 22}
 
 
-def planned_row(a: torch.Tensor, b: torch.Tensor, options: dict[str, Any]) -> Row:
-    plan = torch_tcmm.explain(a, b, **options)
+def row_of_plan(plan: torch_tcmm.Plan) -> Row:
     split = f"/k{plan.split_k}" if plan.split_k > 1 else ""
     copies = "".join(f"+copy_{name}" for name in plan.copies)
     return Row(family=plan.kernel, config=f"{plan.config}{split}{copies}")
+
+
+def planned_row(a: torch.Tensor, b: torch.Tensor, options: dict[str, Any]) -> Row:
+    return row_of_plan(torch_tcmm.explain(a, b, **options))
 
 
 def time_beside_cupy(card: Card, ours: partial[Any], budget: float) -> dict[str, float]:

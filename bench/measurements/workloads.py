@@ -21,19 +21,29 @@ LLAMA_8B_WIDTHS = {
     "num_hidden_layers": 4,
     "vocab_size": 128256,
 }
-CONFIGS: dict[str, dict[str, Any]] = {"gpt2": GPT2_124M, "llama": LLAMA_8B_WIDTHS}
+CONFIGS: dict[str, dict[str, Any]] = {
+    "gpt2": GPT2_124M,
+    "llama": LLAMA_8B_WIDTHS,
+    "bert": {},  # The defaults of these two are the base models
+    "vit": {"num_labels": 1000},
+}
 
 
-def build_model(architecture: str, dtype: torch.dtype, device: str) -> Any:
-    from transformers import AutoConfig, AutoModelForCausalLM
+def build_model(
+    architecture: str, dtype: torch.dtype, device: str, auto_class: str = "AutoModelForCausalLM"
+) -> Any:
+    import transformers
 
     gc.collect()  # An earlier model would count towards the peak memory
     torch.manual_seed(0)
-    config = AutoConfig.for_model(architecture, **CONFIGS[architecture], use_cache=False)
+    config = transformers.AutoConfig.for_model(
+        architecture, **CONFIGS[architecture], use_cache=False
+    )
     with torch.device(device):
-        model = AutoModelForCausalLM.from_config(config, dtype=dtype)
-    # Without this GPT-2 logs a warning, which causes a graph break under torch.compile.
-    model.loss_type = "ForCausalLM"
+        model = getattr(transformers, auto_class).from_config(config, dtype=dtype)
+    if auto_class == "AutoModelForCausalLM":
+        # Without this GPT-2 logs a warning, which causes a graph break under torch.compile.
+        model.loss_type = "ForCausalLM"
     return model
 
 
@@ -57,20 +67,24 @@ def random_tokens(model: Any, *size: int) -> torch.Tensor:
 
 
 class Trainer:
-    def __init__(self, model: Any, autocast: bool) -> None:
+    """Trains on `labels`, or without them on the next token of its inputs."""
+
+    def __init__(self, model: Any, autocast: bool, labels: torch.Tensor | None = None) -> None:
         self.model = model.train()
         self.autocast = autocast
+        self.labels = labels
         self.optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
 
-    def loss(self, tokens: torch.Tensor, model: Any = None) -> torch.Tensor:
-        with torch.autocast(tokens.device.type, torch.bfloat16, enabled=self.autocast):
+    def loss(self, inputs: torch.Tensor, model: Any = None) -> torch.Tensor:
+        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.autocast):
             chosen = self.model if model is None else model
-            loss: torch.Tensor = chosen(tokens, labels=tokens).loss
+            labels = inputs if self.labels is None else self.labels
+            loss: torch.Tensor = chosen(inputs, labels=labels).loss
         return loss
 
-    def step(self, tokens: torch.Tensor, model: Any = None) -> torch.Tensor:
+    def step(self, inputs: torch.Tensor, model: Any = None) -> torch.Tensor:
         """Forward, backward and AdamW. `model`, if given, is `self.model` compiled."""
-        loss = self.loss(tokens, model)
+        loss = self.loss(inputs, model)
         loss.backward()
         self.optimizer.step()
         self.optimizer.zero_grad()

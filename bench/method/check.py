@@ -1,9 +1,13 @@
 """Checks a result before it is timed: whole rows and whole columns, against an exact product."""
 
+from collections.abc import Sequence
+
 import torch
 
 SAMPLED_LINES = 24
 SAMPLED_MATRICES = 256
+
+Lines = list[tuple[torch.Tensor, torch.Tensor]]  # Parts of a result, each with its exact values
 
 
 class WrongResultError(Exception):
@@ -20,11 +24,11 @@ def sample(tensor: torch.Tensor, dim: int, count: int = SAMPLED_LINES) -> torch.
     )
 
 
-def require_close(result: torch.Tensor, exact: torch.Tensor, slack: float) -> None:
+def require_close(result: torch.Tensor, exact: torch.Tensor, slack: float | torch.Tensor) -> None:
     """Allows each element one rounding to its dtype, plus `slack` for accumulation error."""
     if result.shape != exact.shape:
         raise WrongResultError(f"the shape is {tuple(result.shape)}, not {tuple(exact.shape)}")
-    if result.is_floating_point():
+    if result.is_floating_point() or result.is_complex():
         right = (result - exact).abs() <= torch.finfo(result.dtype).eps * exact.abs() + slack
     else:
         right = result == exact.to(result.dtype)
@@ -34,12 +38,20 @@ def require_close(result: torch.Tensor, exact: torch.Tensor, slack: float) -> No
 
 def summation_slack(dtype: torch.dtype, k: int, precision: str | None = None) -> float:
     """A generous bound on the error of summing K products of standard normal values."""
-    if precision == "tf32" and dtype == torch.float32:
+    if precision == "tf32" and dtype in (torch.float32, torch.complex64):
         return float(2**-7 * (k + 8) ** 0.5)
     return (2**-47 if dtype == torch.float64 else 2**-18) * (k + 8)
 
 
+def positive_slack(exact: torch.Tensor, k: int, precision: str | None = None) -> torch.Tensor:
+    """The same for positive float32 values of any size, whose products may underflow."""
+    relative = (k + 8) * 2**-23 + (2**-9 if precision == "tf32" else 0)
+    return relative * exact + k * torch.finfo(torch.float32).tiny
+
+
 def exact_product(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    if a.is_complex():
+        return a.to(torch.complex128) @ b.to(torch.complex128)
     if a.is_floating_point():
         return a.double() @ b.double()
     # PyTorch has no integer matmul on CUDA.
@@ -47,11 +59,30 @@ def exact_product(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     return torch.stack([(row[..., None] * wide).sum(-2) for row in a.long().unbind(-2)], dim=-2)
 
 
+def sampled_lines(
+    result: torch.Tensor, a: torch.Tensor, b: torch.Tensor, addends: Sequence[torch.Tensor] = ()
+) -> Lines:
+    """Some rows, then some columns, of a result that should be `a @ b` plus the addends."""
+    tensors = [result, a, b, *(addend.expand_as(result) for addend in addends)]
+    for dim in range(a.dim() - 2):
+        tensors = [sample(tensor, dim, SAMPLED_MATRICES) for tensor in tensors]
+    result, a, b, *addends = tensors
+    exact = {-2: exact_product(sample(a, -2), b), -1: exact_product(sample(b.mT, -2), a.mT).mT}
+    return [
+        (sample(result, dim), sum((sample(addend, dim) for addend in addends), product))
+        for dim, product in exact.items()
+    ]
+
+
+def relative_error(lines: Lines) -> float:
+    """The norm of the error over the norm of the exact values."""
+    values, exact = (torch.cat([x.flatten() for x in side]) for side in zip(*lines, strict=True))
+    return float((values - exact).norm() / exact.norm())
+
+
 def check_product(
     result: torch.Tensor, a: torch.Tensor, b: torch.Tensor, precision: str | None = None
 ) -> None:
-    if a.dim() == 3:
-        result, a, b = (sample(tensor, 0, SAMPLED_MATRICES) for tensor in (result, a, b))
     slack = summation_slack(a.dtype, a.shape[-1], precision)
-    for out, left, right in ((result, a, b), (result.mT, b.mT, a.mT)):
-        require_close(sample(out, -2), exact_product(sample(left, -2), right), slack)
+    for values, exact in sampled_lines(result, a, b):
+        require_close(values, exact, slack)

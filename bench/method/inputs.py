@@ -1,6 +1,8 @@
 """Random operands. Timing rotates through several sets, so that only small ones stay in L2."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import torch
 
@@ -13,17 +15,20 @@ ALIGNMENT_BYTES = 512  # The alignment of an allocation by PyTorch on CUDA
 
 def random_values(count: int, dtype: torch.dtype, device: str) -> torch.Tensor:
     """Standard normal values, or integers from the dtype's whole range."""
-    if dtype.is_floating_point:
+    if dtype.is_floating_point or dtype.is_complex:
         return torch.randn(count, dtype=dtype, device=device)
     bits = torch.randint(256, (count * dtype.itemsize,), dtype=torch.uint8, device=device)
     return bits.view(dtype)
 
 
-def operand_sets(shape: Shape, device: str, weights: int = 1) -> list[tuple[torch.Tensor, ...]]:
-    """Tuples of one `a` and `weights` different `b`s, all views into one random buffer."""
+def operand_sets(
+    shape: Shape, device: str, weights: int = 1, addend: bool = False
+) -> list[tuple[torch.Tensor, ...]]:
+    """Tuples of an `a`, `weights` different `b`s and any addend: views into one random buffer."""
     dtype = shape.torch_dtype
     matrices = [(shape.m, shape.k, shape.layout[0])]
     matrices += [(shape.k, shape.n, shape.layout[1])] * weights
+    matrices += [(shape.m, shape.n, "N")] * addend
     sizes = [shape.batch * rows * columns for rows, columns, _ in matrices]
     slots = [size + -size % (ALIGNMENT_BYTES // dtype.itemsize) for size in sizes]
     sets = min(math.ceil(ROTATION_BYTES / (sum(sizes) * dtype.itemsize)), MOST_SETS)
@@ -40,3 +45,25 @@ def operand_sets(shape: Shape, device: str, weights: int = 1) -> list[tuple[torc
             stack = slot[:, :size].view(sets, *batch, rows, columns)
         operands.append(stack.unbind())
     return list(zip(*operands, strict=True))
+
+
+def make_softmax(spread: float, *operands: torch.Tensor) -> None:
+    for operand in operands:
+        operand.copy_((spread * operand).softmax(-1))
+
+
+def make_gaussian_kernel(dimensions: int, width: float, *operands: torch.Tensor) -> None:
+    """Gives each square operand the same matrix, of standard normal points."""
+    points = torch.randn(len(operands[0]), dimensions, device=operands[0].device)
+    kernel = (torch.cdist(points, points).square_() / (-2 * width**2)).exp_()
+    for operand in operands:
+        operand.copy_(kernel)
+
+
+# Each overwrites normal operands with positive values that span many powers of two in every line.
+POSITIVE_DATA: dict[str, Callable[..., None]] = {
+    "softmax": partial(make_softmax, 4),
+    "peaked": partial(make_softmax, 12),
+    "kernel-3d": partial(make_gaussian_kernel, 3, 0.25),
+    "kernel-64d": partial(make_gaussian_kernel, 64, 1),
+}

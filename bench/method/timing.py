@@ -4,6 +4,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import torch
@@ -11,6 +12,7 @@ import torch
 from bench.method.card import Call, Card
 
 GRAPH_SECONDS = 2e-3  # A graph this long makes the overhead of its launch negligible
+SHORTEST_GRAPH_SECONDS = 4e-4  # For a budget too small for such graphs
 MOST_CALLS_IN_GRAPH = 96
 FEWEST_ROUNDS = 5
 MOST_ROUNDS = 40
@@ -38,27 +40,45 @@ def alternate(stopwatch: Stopwatch, calls: Mapping[str, Call], budget: float) ->
 
 
 def time_in_graphs(
-    card: Card, candidates: Mapping[str, Sequence[Call]], budget: float
+    card: Card,
+    candidates: Mapping[str, Sequence[Call]],
+    budget: float,
+    contexts: Mapping[str, Callable[[], AbstractContextManager[None]]] | None = None,
 ) -> dict[str, float]:
-    """The time per call of each candidate. A candidate is a list of calls, one per input set."""
+    """The time per call of each candidate. A candidate is a list of calls, one per input set.
+
+    A candidate that `contexts` names is captured inside its context.
+    """
+    affordable = budget / (len(candidates) * (FEWEST_ROUNDS + 1))
+    graph_seconds = min(max(affordable, SHORTEST_GRAPH_SECONDS), GRAPH_SECONDS)
     replays, lengths = {}, {}
     for name, calls in candidates.items():
-        _, estimate = card.seconds([calls[0], calls[-1]])
-        wanted = min(GRAPH_SECONDS / estimate, MOST_CALLS_IN_GRAPH)
-        rotations = list(calls) * math.ceil(wanted / len(calls))
-        replays[name], lengths[name] = card.capture(rotations), len(rotations)
+        with (contexts or {}).get(name, nullcontext)():
+            _, estimate = card.seconds([calls[0], calls[-1]])
+            wanted = min(graph_seconds / estimate, MOST_CALLS_IN_GRAPH)
+            rotations = list(calls) * math.ceil(wanted / len(calls))
+            replays[name], lengths[name] = card.capture(rotations), len(rotations)
     medians = alternate(card.seconds, replays, budget)
     return {name: seconds / lengths[name] for name, seconds in medians.items()}
 
 
-def loop_on_host(card: Card, function: Callable[..., object], *arguments: object) -> float:
-    """The wall time of one call in an eager loop."""
+def time_on_host(card: Card, call: Call) -> float:
+    """The wall time of `call` and of the kernels that it launches."""
     card.synchronize()
     start = time.perf_counter()
-    for _ in range(HOST_CALLS_IN_LOOP):
-        function(*arguments)
+    call()
     card.synchronize()
-    return (time.perf_counter() - start) / HOST_CALLS_IN_LOOP
+    return time.perf_counter() - start
+
+
+def loop_on_host(card: Card, function: Callable[..., object], *arguments: object) -> float:
+    """The wall time of one call in an eager loop."""
+
+    def loop() -> None:
+        for _ in range(HOST_CALLS_IN_LOOP):
+            function(*arguments)
+
+    return time_on_host(card, loop) / HOST_CALLS_IN_LOOP
 
 
 def measure_bandwidth(card: Card) -> float:

@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import Any
 
 OURS = "tcmm"
+PYTORCH = "PyTorch"  # The family of a call that an override left to it; `config` then says why
+ERROR, PEER_ERROR = "error", "cuBLAS's error"  # Figures: relative errors against float64
 TIE = 0.95  # A ratio of at least this is a tie or a win, given the noise of timing
+
+
+def is_sweep(suite: str) -> bool:
+    return suite.startswith("sweep")
 
 
 def in_one_line(error: Exception) -> str:
@@ -30,6 +36,7 @@ class Row:
     curves: dict[str, list[float]] = field(default_factory=dict)
     error: str = ""
     peer_error: str = ""  # A further peer failed; the other times still count
+    counts_if_handed_over: bool = False
 
     @property
     def ratios(self) -> dict[str, float]:
@@ -41,9 +48,14 @@ class Row:
         return next(iter(self.ratios.values()))
 
     @property
+    def handed_over(self) -> bool:
+        return self.family in ("cublas", PYTORCH)
+
+    @property
     def counts(self) -> bool:
-        """Whether summaries include the row. One that ran on cuBLAS says nothing about tcmm."""
-        return bool(self.seconds) and not self.error and self.family != "cublas"
+        """Whether summaries include the row. One handed over says nothing about tcmm's kernels."""
+        is_timed = bool(self.seconds) and not self.error
+        return is_timed and (self.counts_if_handed_over or not self.handed_over)
 
 
 @dataclass

@@ -1,13 +1,30 @@
 """Rows and summaries as text."""
 
-from bench.report.results import OURS, TIE, Row, Summary, summarize
+from bench.report.results import (
+    ERROR,
+    OURS,
+    PEER_ERROR,
+    PYTORCH,
+    TIE,
+    Row,
+    Summary,
+    is_sweep,
+    summarize,
+)
 from bench.suites import Suite
 
-HEADER = f"{'':35}{'tcmm us':>9}{'peer us':>9}{'ratio':>7}{'TFLOP/s':>8}{'TB/s':>6}{'bw':>5}  ran"
+LABEL_WIDTH = 40
+COLUMNS = f"{'tcmm us':>9}{'peer us':>9}{'ratio':>7}{'TFLOP/s':>8}{'TB/s':>6}{'bw':>5}  ran"
+HEADER = " " * (2 + LABEL_WIDTH) + COLUMNS
+
+
+def what_ran(row: Row) -> str:
+    name = f"{PYTORCH}: {row.config}" if row.family == PYTORCH else row.config or row.family
+    return f"{name} (not counted)" if row.handed_over and not row.counts else name
 
 
 def format_row(row: Row, bandwidth: float) -> str:
-    parts = [f"{row.label:33}"]
+    parts = [row.label.ljust(LABEL_WIDTH)]
     if row.seconds:
         ours, peer, *_ = row.seconds.values()
         tflops = f"{row.flops / ours / 1e12:.1f}" if row.flops else ""
@@ -15,17 +32,30 @@ def format_row(row: Row, bandwidth: float) -> str:
         share = f"{row.bytes / ours / bandwidth:.0%}" if row.memory_bound else ""
         parts[0] += f"{ours * 1e6:9.1f}{peer * 1e6:9.1f}{row.ratio:7.2f}"
         parts[0] += f"{tflops:>8}{terabytes:>6}{share:>5}"
-        parts.append("cublas (not counted)" if row.family == "cublas" else row.config or row.family)
+        parts.append(what_ran(row))
         parts += [f"{ratio:.2f} over {name}" for name, ratio in list(row.ratios.items())[1:]]
     parts += [f"{name} {value:.4g}" for name, value in row.figures.items()]
     parts += [f"FAILED: {error}" for error in (row.error, row.peer_error) if error]
     return "  " + "  ".join(filter(None, parts)).rstrip()
 
 
+def verdict(is_met: bool, target: str) -> str:
+    return f" ({'meets' if is_met else 'MISSES'} {target})"
+
+
 def against(value: float, target: float | None) -> str:
-    if target is None:
-        return f"{value:.2f}"
-    return f"{value:.2f} ({'meets' if value >= target else 'MISSES'} {target:g})"
+    return f"{value:.2f}" + ("" if target is None else verdict(value >= target, f"{target:g}"))
+
+
+def format_share(share: float, target: float | None) -> str:
+    text = f"{share:.1%} reach {TIE}"
+    return text if target is None else text + verdict(share >= target, f"{target:.0%}")
+
+
+def format_errors(rows: list[Row], limit: float) -> str:
+    errors = [(row.figures[ERROR], row.figures[PEER_ERROR]) for row in rows if row.counts]
+    worst = max(ours / theirs for ours, theirs in errors)
+    return f"error at most {worst:.2f} of cuBLAS's" + verdict(worst <= limit, f"{limit:g}")
 
 
 def format_ratios(summary: Summary, geomean: float | None, worst: float | None) -> str:
@@ -41,10 +71,13 @@ def format_summary(name: str, suite: Suite, rows: list[Row]) -> str:
         main, *others = summaries
         parts.append(format_ratios(main, suite.geomean_target, suite.worst_target))
         parts += [f"{other.geomean:.2f} over {other.peer}" for other in others]
-        if name == "sweep":
-            parts.append(f"{main.share_tied_or_ahead:.1%} reach {TIE}")
-    if handed_over := sum(OURS in row.seconds and row.family == "cublas" for row in rows):
-        parts.append(f"{handed_over} of {len(rows)} ran on cuBLAS")
+        if is_sweep(name):
+            parts.append(format_share(main.share_tied_or_ahead, suite.share_target))
+        if suite.error_limit is not None:
+            parts.append(format_errors(rows, suite.error_limit))
+    for family, fate in (("cublas", "ran on cuBLAS"), (PYTORCH, "left to PyTorch")):
+        if count := sum(OURS in row.seconds and row.family == family for row in rows):
+            parts.append(f"{count} of {len(rows)} {fate}")
     if failed := sum(bool(row.error) for row in rows):
         parts.append(f"{failed} of {len(rows)} FAILED")
     if failed := sum(bool(row.peer_error) for row in rows):

@@ -1,8 +1,15 @@
+import functools
 import time
+from dataclasses import replace
 
 import pytest
 
+import torch_tcmm
+from bench import shapes, suites
+from bench.__main__ import main
+from bench.method import timing
 from bench.method.card import Card
+from bench.report.results import Results
 
 
 class CpuCard(Card):
@@ -41,3 +48,28 @@ class CpuCard(Card):
 @pytest.fixture
 def card():
     return CpuCard()
+
+
+def shrunk_class(name):
+    first = shapes.shape_class(name)[0]
+    return [replace(first, batch=min(first.batch, 2), m=32, n=24, k=16)]
+
+
+@pytest.fixture
+def bench(card, monkeypatch, tmp_path):
+    monkeypatch.setattr(torch_tcmm, "explain", functools.partial(torch_tcmm.explain, gpu="H100"))
+    monkeypatch.setattr(suites, "shape_class", shrunk_class)
+    monkeypatch.setattr(shapes, "SWEEP_LARGEST_SIDE", 8)
+    monkeypatch.setattr(shapes, "SWEEP_PRODUCTS", 52)
+    monkeypatch.setattr(timing, "COPY_BYTES", 1024)
+    monkeypatch.setattr(timing, "HOST_CALLS_IN_LOOP", 2)
+    monkeypatch.setattr(timing, "MOST_ROUNDS", 1)
+    monkeypatch.setattr("bench.method.inputs.MOST_SETS", 2)
+    monkeypatch.setattr(timing, "MOST_CALLS_IN_GRAPH", 2)
+
+    def run(*arguments):
+        path = tmp_path / "results.json"
+        status = main([*arguments, f"--output={path}"], card)
+        return status, Results.load(path).rows
+
+    return run

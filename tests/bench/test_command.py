@@ -8,41 +8,11 @@ from dataclasses import replace
 import pytest
 import torch
 
-import torch_tcmm
-from bench import shapes, suites
-from bench.__main__ import main
 from bench.measurements import accuracy, models, products, workloads
-from bench.method import timing
-from bench.report.results import Results
 
 pytest.importorskip("matplotlib")
 
 TINY_MODEL = {"vocab_size": 67, "hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 1}
-
-
-def shrunk_class(name):
-    first = shapes.shape_class(name)[0]
-    return [replace(first, batch=min(first.batch, 2), m=32, n=24, k=16)]
-
-
-@pytest.fixture
-def bench(card, monkeypatch, tmp_path):
-    monkeypatch.setattr(torch_tcmm, "explain", functools.partial(torch_tcmm.explain, gpu="H100"))
-    monkeypatch.setattr(suites, "shape_class", shrunk_class)
-    monkeypatch.setattr(shapes, "SWEEP_LARGEST_SIDE", 8)
-    monkeypatch.setattr(shapes, "SWEEP_PRODUCTS", 52)
-    monkeypatch.setattr(timing, "COPY_BYTES", 1024)
-    monkeypatch.setattr(timing, "HOST_CALLS_IN_LOOP", 2)
-    monkeypatch.setattr(timing, "MOST_ROUNDS", 1)
-    monkeypatch.setattr("bench.method.inputs.MOST_SETS", 2)
-    monkeypatch.setattr(timing, "MOST_CALLS_IN_GRAPH", 2)
-
-    def run(*arguments):
-        path = tmp_path / "results.json"
-        status = main([*arguments, f"--output={path}"], card)
-        return status, Results.load(path).rows
-
-    return run
 
 
 @pytest.fixture
@@ -106,7 +76,7 @@ def test_errors_are_measured_for_every_mode(bench, monkeypatch):
     _, rows = bench("accuracy", "--match=K=256$", "--no-charts")
     assert len(rows) == len(accuracy.DATA)
     for row in rows:
-        assert list(row.figures) == ["cuBLAS", *accuracy.MODES]
+        assert list(row.figures) == ["cuBLAS", *accuracy.MODES, "cuBLAS in TF32"]
         assert 0 < row.figures["cuBLAS"] < 20
 
 

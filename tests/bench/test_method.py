@@ -93,3 +93,12 @@ def test_failed_rows_and_those_on_cublas_do_not_count(tmp_path):
 )
 def test_cublas_products_are_told_from_attention_and_ours(kernel, expected):
     assert is_cublas_product(kernel) == expected
+
+
+def test_a_small_budget_shortens_the_graphs(card):
+    lengths = []
+    card.capture = lambda calls: lengths.append(len(calls))
+    card.seconds = lambda calls: [2**-13] * len(calls)
+    for budget in (0.15, 0.006, 0):
+        timing.time_in_graphs(card, {"x": [None]}, budget)
+    assert lengths == [17, 9, 4]

@@ -1,0 +1,121 @@
+"""The rows of the `calls` group: fixed ones, then ones drawn from the seed."""
+
+from dataclasses import replace
+
+from bench.calls import ProductCall, layer
+from bench.draws import WEIGHTS, Draws
+from bench.measurements.many_shapes import ManyShapes
+from bench.method.inputs import POSITIVE_DATA
+from bench.shapes import LAYOUTS, Shape
+
+SWEEP_CALLS = 150
+DISTINCT_SHAPES = 1500
+EPILOGUES = ("addmm_", "addmm", "residual", "wide")
+
+
+def fixed(form: str, dtype: str, layout: str, *sizes: int) -> ProductCall:
+    """`sizes` are M, N and K, after any batch."""
+    return ProductCall(form, Shape(dtype, layout, *(1, *sizes)[-4:]))
+
+
+def bf16_layers(seed: int) -> list[ProductCall]:
+    draws = Draws("layers", seed, "bfloat16")
+    return [
+        *layer("bfloat16", 8192, 3072, 768),
+        *layer("bfloat16", 8192, 768, 768),
+        *layer("bfloat16", 4096, 14336, 4096),
+        *(fixed("matmul", "bfloat16", "NT", m, 4096, 4096) for m in (136, 200, 256, 320, 384)),
+        fixed("matmul", "bfloat16", "NT", 200, 4096, 14336),
+        *draws.layers(7),
+        *(draws.serving_batch() for _ in range(14)),
+    ]
+
+
+def bf16_epilogues(seed: int) -> list[ProductCall]:
+    draws = Draws("epilogues", seed, "bfloat16")
+    return [
+        *(fixed(form, "bfloat16", "NT", 8192, 4096, 1024) for form in EPILOGUES),
+        fixed("addmm_", "bfloat16", "TN", 24, 6744, 80),
+        *(draws.rows_by_weight(form, 129, 32768, 256) for form in EPILOGUES * 4),
+        # A weight's gradient is often accumulated, or kept in float32.
+        *(replace(draws.layers(1)[-1], form=form) for form in ("addmm_", "wide") * 2),
+    ]
+
+
+def float32_layers(seed: int) -> list[ProductCall]:
+    return [
+        *layer("float32", 8192, 768, 768),
+        *layer("float32", 8192, 3072, 768),
+        fixed("matmul", "float32", "NT", 16384, 64, 4096),
+        *Draws("layers", seed, "float32").layers(7),
+    ]
+
+
+def tf32_layers(seed: int) -> list[ProductCall]:
+    return [
+        *layer("float32", 8192, 3072, 768, "tf32"),
+        *layer("float32", 4096, 4096, 4096, "tf32"),
+        *Draws("layers", seed, "float32", "tf32").layers(8),
+    ]
+
+
+def thin_products(seed: int) -> list[ProductCall]:
+    return [
+        call
+        for dtype in ("bfloat16", "float32", "float64")
+        for call in (
+            fixed("dot", dtype, "NN", 1, 1, 2**24),
+            fixed("matvec", dtype, "NN", 16, 1, 10**6),
+            fixed("matmul", dtype, "NN", 4096, 64, 1, 64),
+            fixed("matmul", dtype, "NN", 262144, 16, 16),
+            *Draws("thin", seed, dtype).thin(8),
+        )
+    ]
+
+
+def positive_matrices(seed: int) -> list[ProductCall]:
+    draws = Draws("positive", seed, "float32")
+    return [
+        ProductCall("matmul", Shape("float32", "NN", 1, side, side, side), precision, data)
+        for precision in ("fp16x3", "bf16x6")
+        for data in POSITIVE_DATA
+        for side in (4096, draws.size(2048, 4096, 256))
+    ]
+
+
+def complex_fp16x3(seed: int) -> list[ProductCall]:
+    draws = Draws("large", seed, "complex64", "fp16x3")
+    calls = [draws.call("matmul", "NN", side, side, side) for side in (2048, 4096)]
+    for layout in LAYOUTS:
+        calls.append(draws.call("matmul", layout, *(draws.size(2048, 3072, 256) for _ in "mnk")))
+    return calls
+
+
+def tiny_complex(seed: int) -> list[ProductCall]:
+    draws = Draws("tiny", seed, "complex64")
+    calls = [draws.call("matmul", "NN", side, side, side, 10**6) for side in (2, 3, 4)]
+    for side in (2, 3, 4):
+        batch = draws.size(2**17, 2**20, 1024)
+        calls.append(draws.call("matmul", draws.choice(LAYOUTS), side, side, side, batch))
+    return calls
+
+
+def many_shapes(seed: int) -> list[ManyShapes]:
+    """The weights are so small that the GPU waits for the host."""
+    draws = Draws("host", seed, "bfloat16")
+    n, k = draws.choice([(n, k) for n, k in WEIGHTS if n * k <= 512**2])
+    every_count = range(1, DISTINCT_SHAPES + 1)
+    return [
+        ManyShapes("bfloat16", every_count[:1000], 256, 256),
+        ManyShapes("bfloat16", every_count, 256, 256),
+        ManyShapes("float32", every_count, 64, 64),
+        ManyShapes("bfloat16", draws.sample(range(1, 2049), DISTINCT_SHAPES), n, k),
+    ]
+
+
+def sweep_calls(seed: int, dtype: str, precision: str | None = None) -> list[ProductCall]:
+    calls = []
+    if dtype == "float64":  # No other suite counts what is left to PyTorch, as these may be
+        calls += [fixed("linear", dtype, "NT", 8192, 3072, k) for k in (16, 32, 64)]
+        calls.append(fixed("broadcast", dtype, "NN", 256, 4, 4, 4))
+    return calls + Draws("sweep", seed, dtype, precision).sweep(SWEEP_CALLS - len(calls))
