@@ -4,38 +4,73 @@ import argparse
 import math
 import random
 from collections.abc import Iterator
+from dataclasses import astuple
 
+from bench.calls import ProductCall
+from bench.draws import Draws
 from bench.shapes import LAYOUTS
 
 LARGEST = 16384
 
 # dtype, form, how many, and the range of M, N and K
 KINDS = [
-    ("bfloat16", "plain", 260, 1, LARGEST),
-    ("bfloat16", "plain", 40, 256, 8192),
+    ("bfloat16", "plain", 150, 1, LARGEST),
+    ("bfloat16", "plain", 24, 256, 8192),
     ("bfloat16", "gelu", 16, 32, 8192),
-    ("bfloat16", "wide", 20, 128, 8192),
-    ("bfloat16", "residual", 20, 128, 8192),
+    ("bfloat16", "wide", 14, 128, 8192),
+    ("bfloat16", "residual", 14, 128, 8192),
     ("bfloat16", "gated", 10, 256, 8192),
-    ("float32", "plain", 30, 4, 4096),
-    ("float32", "plain", 30, 256, 4096),
+    ("float32", "plain", 24, 4, 4096),
+    ("float32", "plain", 16, 256, 4096),
+    ("float32", "tf32", 16, 16, 4096),
     ("float32", "bf16x6", 8, 128, 4096),
     ("float32", "fp16x3", 10, 128, 4096),
     ("int8", "wide", 8, 16, 4096),
     ("int32", "plain", 8, 16, 2048),
     ("int64", "plain", 8, 16, 2048),
 ]
-FEW_ROWS = 70
+FEW_ROWS = 56
 HEADS = 6
-LAYERS = 70
-GRADIENTS = 40
+LAYERS = 46
+GRADIENTS = 30
 BATCHES = 30
-ATTENTION = 50
+ATTENTION = 36
 TINY_BATCHES = 24
 BATCH_ELEMENTS = 2e7
 
+# At real models' widths
+SERVING_BATCHES = 56
+EPILOGUE_LAYERS = 10  # Of each form
+FLOAT32_LAYERS = 12  # Each is three products, in float32 and again in TF32
+FLOAT32_GRADIENTS = 8
+THIN_PRODUCTS = 16  # In each dtype
 
-def draw(seed: int) -> Iterator[tuple[object, ...]]:
+Case = tuple[object, ...]
+
+
+def case_of(call: ProductCall) -> Case:
+    form = call.form if call.form in ("residual", "wide") else call.precision or "plain"
+    return *astuple(call.shape), form
+
+
+def draw_calls(seed: int) -> Iterator[ProductCall]:
+    """Calls of the kinds that the benchmark times. No seed gives the benchmark's own."""
+    bf16, float32, float64 = (Draws("fit", seed, d) for d in ("bfloat16", "float32", "float64"))
+    for _ in range(SERVING_BATCHES):
+        yield bf16.serving_batch()
+    for form in ("residual", "wide") * EPILOGUE_LAYERS:
+        yield bf16.rows_by_weight(form, 129, LARGEST, 256)
+    yield from bf16.thin(THIN_PRODUCTS)
+    yield from float32.layers(FLOAT32_LAYERS)
+    yield from Draws("fit", seed, "float32", "tf32").layers(FLOAT32_LAYERS)
+    for _ in range(FLOAT32_GRADIENTS):
+        m, n = float32.size(64, 1024, 64), float32.size(64, 1024, 64)
+        yield float32.call("wgrad", "TN", m, n, float32.size(8192, 65536, 256))
+    yield from float32.thin(THIN_PRODUCTS)
+    yield from float64.thin(THIN_PRODUCTS)
+
+
+def draw(seed: int) -> Iterator[Case]:
     rng = random.Random(seed)
 
     def sizes(*ranges: tuple[int, int], multiple: int = 1) -> list[int]:
@@ -76,6 +111,7 @@ def draw(seed: int) -> Iterator[tuple[object, ...]]:
     for _ in range(TINY_BATCHES):
         dtype = rng.choice(["float16", "float32", "float64"])
         yield dtype, "NN", *sizes((256, 500_000), (1, 16), (1, 16), (2, 16)), "plain"
+    yield from map(case_of, draw_calls(seed))
 
 
 if __name__ == "__main__":
