@@ -78,6 +78,8 @@ std::string name_of(const Choice& choice) {
     case SplitK::Stream: name += ",stream"; break;
   }
   if (choice.blocks_per_sm > 1) name += concat(",per_sm=", choice.blocks_per_sm);
+  if (choice.config().transposes() && choice.copy_a) name += ",copy_a";
+  if (choice.config().transposes() && choice.copy_b) name += ",copy_b";
   if (choice.blocked_raster) name += ",blocked";
   return name;
 }

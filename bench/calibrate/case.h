@@ -34,8 +34,8 @@ struct Case {
 std::istream& operator>>(std::istream& in, Case& product);
 std::ostream& operator<<(std::ostream& out, const Case& product);
 
-/// A choice as one word, such as "wgmma_128x64@2x1,workspace=4,per_sm=2". It leaves out the copies,
-/// which follow from the case.
+/// A choice as one word, such as "wgmma_128x64@2x1,workspace=4,per_sm=2". It leaves out the copies
+/// that follow from the case.
 std::string name_of(const Choice& choice);
 
 }  // namespace tcmm::calibrate

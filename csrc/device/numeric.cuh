@@ -36,6 +36,15 @@ using AccumOf = typename AccumType<facts_of(kMath).accumulator()>::Type;
 
 TCMM_DEVICE int lane_index() { return static_cast<int>(threadIdx.x % kWarpSize); }
 
+/// The same, but the compiler cannot hoist what follows from it out of a loop, where it would take
+/// up registers.
+TCMM_DEVICE int lane_index_here() {
+  int lane;
+  asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
+  __builtin_assume(lane >= 0 && lane < kWarpSize);
+  return lane;
+}
+
 /// The shuffle tells the compiler that the value is the same across the warp.
 TCMM_DEVICE int warp_index() {
   return __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x / kWarpSize), 0);
@@ -147,6 +156,17 @@ TCMM_DEVICE uint32_t pack(bool bfloat, float first, float second) {
       : "=&r"(pair)
       : "f"(first), "f"(second), "r"(int{bfloat}));
   return pair;
+}
+
+/// The inverse of `pack`.
+TCMM_DEVICE float2 unpack(bool bfloat, uint32_t pair) {
+  float2 values;
+  asm("{ .reg .pred p; .reg .b16 low, high; setp.ne.b32 p, %3, 0; mov.b32 {low, high}, %2;\n"
+      "cvt.f32.f16 %0, low; cvt.f32.f16 %1, high;\n"
+      "@p shl.b32 %0, %2, 16; @p and.b32 %1, %2, 0xffff0000; }"
+      : "=&f"(values.x), "=&f"(values.y)
+      : "r"(pair), "r"(int{bfloat}));
+  return values;
 }
 
 /// 2^exponent, for exponents from -126 to 127.

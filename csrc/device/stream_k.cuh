@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cuda/atomic>
-
 #include "device/numeric.cuh"
 #include "plan/steps/gemm.h"
 
@@ -13,48 +11,52 @@ namespace tcmm {
 /// the count carries a tag, and a word without it counts as 0. The last warp removes the tag.
 class Arrivals {
  public:
-  TCMM_DEVICE Arrivals(uint64_t& word, int parts) : word_(word), parts_(parts) {}
+  TCMM_DEVICE Arrivals(uint64_t* word, int parts)
+      : word_(word), parts_(parts), seen_(from_first_lane([&] { return __ldcv(word); })) {}
 
   /// Whether all the others have arrived, in which case this warp need not.
-  TCMM_DEVICE bool is_last_already() {
-    return by_one_lane([&] {
-      seen_ = word_.load(cuda::memory_order_acquire);
-      if (count() + 1 < parts_) return false;
-      word_.store(0, cuda::memory_order_relaxed);
-      return true;
+  TCMM_DEVICE bool is_last_already() const { return seen_ + 1 == kTag + parts_; }
+
+  /// Publishes the warp's writes, and returns whether it was the last. A loop of compare-and-swap
+  /// would make ptxas treat the whole kernel as divergent.
+  TCMM_DEVICE bool arrive() const {
+    __syncwarp();
+    const uint64_t before = from_first_lane([&] {
+      fence();
+      const bool tagged = seen_ - kTag < static_cast<uint64_t>(parts_);
+      if (!tagged && atomicCAS(word(), seen_, kTag + 1) == seen_) return kTag;
+      return uint64_t{atomicAdd(word(), 1)};
     });
+    return before + 1 == kTag + parts_;
   }
 
-  /// Publishes the warp's writes, and returns whether it was the last.
-  TCMM_DEVICE bool arrive() {
-    return by_one_lane([&] {
-      while (true) {
-        const bool is_last = count() + 1 == parts_;
-        if (word_.compare_exchange_strong(seen_, is_last ? 0 : kTag + count() + 1,
-                                          cuda::memory_order_acq_rel, cuda::memory_order_relaxed))
-          return is_last;
-      }
-    });
+  /// For the last warp, before it reads the others' writes.
+  TCMM_DEVICE void close() const {
+    if (lane_index() == 0) {
+      fence();
+      __stcg(word_, 0);
+    }
+    __syncwarp();
   }
 
  private:
   static constexpr uint64_t kTag = 0xffc9'71b3'7fd5'e6a0;  // Two NaNs that no arithmetic gives
 
-  TCMM_DEVICE int count() const {
-    return seen_ - kTag < static_cast<uint64_t>(parts_) ? static_cast<int>(seen_ - kTag) : 0;
+  static TCMM_DEVICE void fence() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+
+  /// The shuffle keeps the warp's branches uniform.
+  template <class Access>
+  static TCMM_DEVICE uint64_t from_first_lane(Access access) {
+    return __shfl_sync(kAllLanes, lane_index() == 0 ? access() : 0, 0);
   }
 
-  template <class Ask>
-  static TCMM_DEVICE bool by_one_lane(Ask ask) {
-    __syncwarp();
-    const bool answer = lane_index() == 0 && ask();
-    __syncwarp();
-    return __any_sync(kAllLanes, answer);
+  TCMM_DEVICE unsigned long long* word() const {
+    return reinterpret_cast<unsigned long long*>(word_);
   }
 
-  cuda::atomic_ref<uint64_t, cuda::thread_scope_device> word_;
+  uint64_t* word_;
   int parts_;
-  uint64_t seen_ = 0;
+  uint64_t seen_;
 };
 
 /// Called by each of a block's `kWarps` warps after an item that `is_cut`. Returns whether `accum`
@@ -70,8 +72,8 @@ TCMM_DEVICE bool join_parts(const Gemm& gemm, uint32_t item, int warp, float (&a
     return static_cast<float4*>(gemm.partial_tiles.accumulators) + slot * kQuads * kWarpSize +
            lane_index();
   };
-  Arrivals arrivals(gemm.partial_tiles.arrivals[part.tile * PartialTiles::kMostWarps + warp],
-                    parts);
+  const Arrivals arrivals(gemm.partial_tiles.arrivals + part.tile * PartialTiles::kMostWarps + warp,
+                          parts);
 
   // Parts are added in order. The first two commute, so only they can stay in registers.
   const bool stays = part.index < 2;
@@ -84,6 +86,7 @@ TCMM_DEVICE bool join_parts(const Gemm& gemm, uint32_t item, int warp, float (&a
     }
     if (!arrivals.arrive()) return false;
   }
+  arrivals.close();
 #pragma unroll
   for (float& sum : accum) sum = stays ? sum : -0.0f;
 #pragma unroll 1

@@ -21,12 +21,12 @@ enum class Load : uint8_t {
   ByLibrary,
 };
 
-/// How much of the epilogue a kernel can apply in registers, when the output is half precision.
+/// How much of the epilogue a kernel can apply in registers.
 /// plan/store_path.h decides whether a given call does so.
 enum class Store : uint8_t {
   General,     ///< None of it: everything goes through the families' shared epilogue
-  Linear,      ///< alpha and a bias
-  Activating,  ///< Also an activation
+  Linear,      ///< alpha, a bias and one M x N matrix to add, into any float
+  Activating,  ///< alpha, a bias and an activation, into half precision
   Gating,      ///< Also a gate: half of the tile's columns come from the `up` operand
 };
 
@@ -61,6 +61,12 @@ struct Config {
   constexpr int subtiles() const { return (tile.m / subtile.m) * (tile.n / subtile.n); }
   constexpr int output_columns() const { return store == Store::Gating ? tile.n / 2 : tile.n; }
 
+  /// Whether it can make its operands K-major in shared memory, by boxes of 64 rows.
+  constexpr bool transposes() const {
+    return math == Math::Tf32 && subtile.m == 64 && tile.n % 64 == 0;
+  }
+  constexpr bool reads_only_k_major() const { return facts().k_major_only && !transposes(); }
+
   constexpr bool is_persistent() const {
     switch (schedule) {
       case KernelSchedule::Cooperative:
@@ -87,18 +93,29 @@ constexpr auto kConfigs = [] {
     {"wgmma_64x128",            Wgmma, Half,    Tma,        Linear,     Cooperative, { 64, 128,  64}, { 64, 128}, 2},
     {"wgmma_64x192",            Wgmma, Half,    Tma,        Linear,     Cooperative, { 64, 192,  64}, { 64, 192}, 1},
     {"wgmma_128x64",            Wgmma, Half,    Tma,        Linear,     Cooperative, {128,  64,  64}, { 64,  64}, 1},
+    {"wgmma_128x96",            Wgmma, Half,    Tma,        Linear,     Cooperative, {128,  96,  64}, { 64,  96}, 1},
     {"wgmma_128x128",           Wgmma, Half,    Tma,        Linear,     Cooperative, {128, 128,  64}, { 64, 128}, 1},
     {"wgmma_128x160",           Wgmma, Half,    Tma,        Linear,     Cooperative, {128, 160,  64}, { 64, 160}, 1},
+    {"wgmma_128x192",           Wgmma, Half,    Tma,        Linear,     Cooperative, {128, 192,  64}, { 64, 192}, 1},
     {"wgmma_128x256",           Wgmma, Half,    Tma,        Linear,     Cooperative, {128, 256,  64}, { 64, 256}, 1},
     {"wgmma_192x64",            Wgmma, Half,    Tma,        Linear,     Cooperative, {192,  64,  64}, { 64,  64}, 1},
     {"wgmma_192x96",            Wgmma, Half,    Tma,        Linear,     Cooperative, {192,  96,  64}, { 64,  96}, 1},
     {"wgmma_192x128",           Wgmma, Half,    Tma,        Linear,     Cooperative, {192, 128,  64}, { 64, 128}, 1},
     {"wgmma_turns_128x128",     Wgmma, Half,    Tma,        Activating, PingPong,    {128, 128,  64}, {128, 128}, 1},
     {"wgmma_turns_128x192",     Wgmma, Half,    Tma,        Activating, PingPong,    {128, 192,  64}, {128, 192}, 1},
+    {"wgmma_adding_128x128",    Wgmma, Half,    Tma,        Linear,     PingPong,    {128, 128,  64}, {128, 128}, 1},
     {"wgmma_gated_128x256",     Wgmma, Half,    Tma,        Gating,     Cooperative, {128, 256,  64}, { 64, 256}, 1},
     {"wgmma_unaligned_64x64",   Wgmma, Half,    Realigning, Linear,     Cooperative, { 64,  64,  64}, { 64,  64}, 2},
     {"wgmma_unaligned_128x64",  Wgmma, Half,    Realigning, Linear,     Cooperative, {128,  64,  64}, { 64,  64}, 1},
     {"wgmma_unaligned_128x128", Wgmma, Half,    Realigning, Linear,     Cooperative, {128, 128,  64}, { 64, 128}, 1},
+    {"wgmma_tf32_64x32",        Wgmma, Tf32,    Tma,        Linear,     Cooperative, { 64,  32,  32}, { 64,  32}, 4},
+    {"wgmma_tf32_64x64",        Wgmma, Tf32,    Tma,        Linear,     Cooperative, { 64,  64,  32}, { 64,  64}, 3},
+    {"wgmma_tf32_64x128",       Wgmma, Tf32,    Tma,        Linear,     Cooperative, { 64, 128,  32}, { 64, 128}, 2},
+    {"wgmma_tf32_128x64",       Wgmma, Tf32,    Tma,        Linear,     Cooperative, {128,  64,  32}, { 64,  64}, 1},
+    {"wgmma_tf32_128x128",      Wgmma, Tf32,    Tma,        Linear,     Cooperative, {128, 128,  32}, { 64, 128}, 1},
+    {"wgmma_tf32_128x256",      Wgmma, Tf32,    Tma,        Linear,     Cooperative, {128, 256,  32}, { 64, 256}, 1},
+    {"wgmma_tf32_192x128",      Wgmma, Tf32,    Tma,        Linear,     Cooperative, {192, 128,  32}, { 64, 128}, 1},
+    {"wgmma_tf32_turns",        Wgmma, Tf32,    Tma,        Linear,     PingPong,    {128, 192,  32}, {128, 192}, 1},
     {"wgmma_bf16x6",            Wgmma, Bf16x6,  Tma,        General,    Cooperative, {128, 128,  64}, { 64, 128}, 1},
     {"wgmma_fp16x3",            Wgmma, Fp16x3,  Tma,        General,    Cooperative, {128, 128,  64}, { 64, 128}, 1},
     {"wgmma_i32_64x64",         Wgmma, Limbs32, Tma,        General,    Cooperative, { 64,  64, 128}, { 64,  64}, 2},

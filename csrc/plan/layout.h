@@ -35,6 +35,11 @@ constexpr bool only_scales_and_adds(const Epilogue& epilogue) {
          !epilogue.residual.present() && !epilogue.preactivation.present();
 }
 
+/// Whether the addend differs from row to row, as a bias does not.
+constexpr bool adds_matrix(const Problem& problem) {
+  return problem.m > 1 && problem.epilogue.addend.row_stride != 0;
+}
+
 constexpr bool is_plain(const Epilogue& epilogue) {
   return only_scales_and_adds(epilogue) && epilogue.alpha.is_one && !epilogue.addend.present();
 }

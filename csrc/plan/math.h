@@ -10,6 +10,7 @@ namespace tcmm {
 /// How a kernel multiplies and accumulates.
 enum class Math : uint8_t {
   Half,     ///< fp16 or bf16 on tensor cores
+  Tf32,     ///< fp32 rounded to 11 bits, on tensor cores
   Bf16x6,   ///< fp32 cut into three bf16 pieces, as six tensor-core products
   Fp16x3,   ///< fp32 cut into two fp16 pieces, as three tensor-core products
   Limbs32,  ///< Integers of up to 32 bits, as tensor-core products of their bytes (limbs)
@@ -59,6 +60,11 @@ constexpr MathFacts facts_of(Math math) {
   constexpr int64_t kShortestForPieces = 128;
   switch (math) {
     case Math::Half: return {TensorCores, {F16, BF16}};
+    case Math::Tf32:
+      return {.units = TensorCores,
+              .dtypes = {F32},
+              .precision = Precision::Tf32,
+              .k_major_only = true};
     case Math::Bf16x6:
       return {.units = TensorCores,
               .dtypes = {F32},

@@ -13,8 +13,16 @@ namespace {
 constexpr int64_t kMaxSlabBytes = 40 << 10;
 
 bool takes_tma_stores(const Matrix& matrix, const Problem& problem) {
-  return problem.n * 2 % kLineAlignment == 0 && matrix.dtype == problem.out.dtype &&
-         access_by_rows(matrix, problem.m, problem.n).aligned;
+  return problem.n * size_of(matrix.dtype) % kLineAlignment == 0 &&
+         matrix.dtype == problem.out.dtype && access_by_rows(matrix, problem.m, problem.n).aligned;
+}
+
+/// Whether the epilogue adds a matrix addend or a residual, but not both, and TMA can load it.
+bool has_one_tile_input(const Problem& problem) {
+  const Epilogue& epilogue = problem.epilogue;
+  const Matrix& input = adds_matrix(problem) ? epilogue.addend : epilogue.residual;
+  return adds_matrix(problem) != epilogue.residual.present() &&
+         access_by_rows(input, problem.m, problem.n).aligned;
 }
 
 OutputAccess output_access(const Problem& problem) {
@@ -23,15 +31,20 @@ OutputAccess output_access(const Problem& problem) {
   const auto can_keep = [&](const Matrix& kept) {
     return !kept.present() || (aligned && takes_tma_stores(kept, problem));
   };
-  const bool adds_a_bias_at_most = problem.m == 1 || epilogue.addend.row_stride == 0;
   const bool reads_matrix =
-      !adds_a_bias_at_most || epilogue.multiplier.present() || epilogue.residual.present();
+      adds_matrix(problem) || epilogue.multiplier.present() || epilogue.residual.present();
   const bool half_rows =
       is_half(problem.out.dtype) && (problem.n <= 1 || problem.out.col_stride == 1);
-  return {.fits_registers = half_rows && !reads_matrix && can_keep(epilogue.preactivation) &&
-                            can_keep(problem.up_product),
+  const bool activates = problem.gated || epilogue.activation != Activation::None ||
+                         epilogue.multiplier.present() || epilogue.preactivation.present();
+  const bool all_by_tma = aligned && !activates &&
+                          accumulator_of(problem.out.dtype) == Dtype::F32 &&
+                          (!reads_matrix || has_one_tile_input(problem));
+  return {.fits_registers =
+              all_by_tma || (half_rows && !reads_matrix && can_keep(epilogue.preactivation) &&
+                             can_keep(problem.up_product)),
           .aligned = aligned,
-          .activates = problem.gated || !only_scales_and_adds(epilogue),
+          .activates = activates,
           .reads_matrix = reads_matrix};
 }
 

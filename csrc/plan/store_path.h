@@ -12,12 +12,12 @@ enum class StorePath : int {
   General,        ///< Through shared memory to the shared epilogue, which takes any output
 };
 
-constexpr bool can_apply_in_registers(Store store, const OutputAccess& output) {
+constexpr bool can_apply_in_registers(Store store, const Task& task) {
   switch (store) {
     case Store::General: return false;
-    case Store::Linear: return !output.activates;
+    case Store::Linear: return !task.output.activates;
     case Store::Activating:
-    case Store::Gating: return true;
+    case Store::Gating: return is_half(task.out_dtype) && !task.output.reads_matrix;
   }
   __builtin_unreachable();
 }
@@ -25,10 +25,14 @@ constexpr bool can_apply_in_registers(Store store, const OutputAccess& output) {
 /// The only place that picks the store path. Eligibility, the cost model and the launch all call
 /// it.
 constexpr StorePath store_path(const Task& task, const Choice& choice) {
-  if (!task.output.fits_registers || choice.split_k == SplitK::Workspace ||
-      !can_apply_in_registers(choice.config().store, task.output)) {
-    return StorePath::General;
+  const Store store = choice.config().store;
+  if (choice.split_k == SplitK::Workspace) {
+    // The splits take the place of the batch in the tensor map.
+    const bool by_tma = store == Store::Linear && task.matrices == 1 && task.n % 4 == 0;
+    return by_tma ? StorePath::Tma : StorePath::General;
   }
+  if (!task.output.fits_registers || !can_apply_in_registers(store, task))
+    return StorePath::General;
   return task.output.aligned ? StorePath::Tma : StorePath::UnalignedRows;
 }
 

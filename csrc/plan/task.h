@@ -21,8 +21,9 @@ struct Access {
 
 /// What the output and its epilogue require of a kernel.
 struct OutputAccess {
-  /// Whether the epilogue can run in registers: the output is half precision with contiguous rows,
-  /// the epilogue reads no matrix, and TMA can write whatever is kept for the backward pass.
+  /// Whether the epilogue can run in registers. A half-precision output with contiguous rows may
+  /// have any activation, if TMA can write what is kept for the backward pass. A float32 output, or
+  /// one matrix to add, needs TMA to reach it, and rules out an activation.
   bool fits_registers = false;
   bool aligned = false;       ///< TMA can write the output
   bool activates = false;     ///< The epilogue does more than scale and add

@@ -16,6 +16,11 @@ struct Box {
   BatchIndex batch;
 };
 
+/// A map has extent 1 along a broadcast dimension, where `mask` is 0. Elsewhere it is 1.
+TCMM_DEVICE BatchIndex masked(const BatchIndex& batch, const PerBatchDim<uint8_t>& mask) {
+  return {{batch[0] * mask[0], batch[1] * mask[1], batch[2] * mask[2]}};
+}
+
 #define TCMM_BOX_OPERANDS(map, box)                                                          \
   "l"(&(map)), "r"((box).inner), "r"((box).outer), "r"((box).batch[0]), "r"((box).batch[1]), \
       "r"((box).batch[2])
@@ -30,6 +35,14 @@ TCMM_DEVICE void load_box(const CUtensorMap& map, const Box& box, uint32_t targe
       "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
       ".L2::cache_hint [%6], [%0, {%1, %2, %3, %4, %5}], [%7], %8;" ::TCMM_BOX_OPERANDS(map, box),
       "r"(target), "r"(full.address), "l"(cache_policy)
+      : "memory");
+}
+
+/// Brings a box into L2.
+TCMM_DEVICE void prefetch_box(const CUtensorMap& map, const Box& box) {
+  asm volatile(
+      "cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, %3, %4, %5}];" ::TCMM_BOX_OPERANDS(
+          map, box)
       : "memory");
 }
 
@@ -75,6 +88,28 @@ TCMM_DEVICE void store_matrices(uint32_t row_address, const uint32_t* pairs) {
       "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address),
       "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
       : "memory");
+}
+
+/// The inverse of `store_matrices`.
+TCMM_DEVICE void load_matrices(uint32_t row_address, uint32_t* pairs) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
+               : "r"(row_address)
+               : "memory");
+}
+
+TCMM_DEVICE float2 load_shared_pair(uint32_t address) {
+  float2 pair;
+  asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];"
+               : "=f"(pair.x), "=f"(pair.y)
+               : "r"(address)
+               : "memory");
+  return pair;
+}
+
+TCMM_DEVICE void store_shared_pair(uint32_t address, float first, float second) {
+  asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(address), "f"(first), "f"(second)
+               : "memory");
 }
 
 }  // namespace tcmm::hopper

@@ -15,7 +15,7 @@ namespace tcmm::hopper {
 constexpr int kWarpgroupThreads = 128;
 constexpr int kWgmmaRows = 64;
 
-enum class MmaInput : uint8_t { F16, BF16, S8, U8 };
+enum class MmaInput : uint8_t { F16, BF16, Tf32, S8, U8 };
 
 /// A shared-memory address in the 16-byte units of a wgmma descriptor.
 TCMM_DEVICE uint32_t chunk_of(uint32_t address) { return (address & 0x3ffff) / 16; }
@@ -61,8 +61,8 @@ TCMM_DEVICE uint64_t describe_tile(uint32_t chunk, int step) {
                : TCMM_ACCUM_##width(constraint)                                                   \
                : "l"(a), "l"(b), "r"(int{keep}), "n"(int{!kKMajorA}), "n"(int{!kKMajorB}))
 
-/// accum = a @ b, or accum += a @ b if `keep`. 8-bit operands must be K-major, and their
-/// accumulators wrap on overflow.
+/// accum = a @ b, or accum += a @ b if `keep`. Only 16-bit operands may be M- or N-major.
+/// Integer accumulators wrap on overflow.
 #define TCMM_DEFINE_WGMMA(width, a_name, b_name, keep_name, a_flag, b_flag)                       \
   template <MmaInput kInput, bool kKMajorA, bool kKMajorB, class Accum>                           \
   TCMM_DEVICE void wgmma(Accum (&accum)[width / 2], uint64_t a, uint64_t b, bool keep) {          \
@@ -70,6 +70,8 @@ TCMM_DEVICE uint64_t describe_tile(uint32_t chunk, int step) {
       TCMM_WGMMA(width, "+f", "k16.f32.f16.f16", ", 1, 1, " a_flag ", " b_flag, a_name, b_name, keep_name); \
     else if constexpr (kInput == MmaInput::BF16)                                                  \
       TCMM_WGMMA(width, "+f", "k16.f32.bf16.bf16", ", 1, 1, " a_flag ", " b_flag, a_name, b_name, keep_name); \
+    else if constexpr (kInput == MmaInput::Tf32)                                                  \
+      TCMM_WGMMA(width, "+f", "k8.f32.tf32.tf32", ", 1, 1", a_name, b_name, keep_name);           \
     else if constexpr (kInput == MmaInput::S8)                                                    \
       TCMM_WGMMA(width, "+r", "k32.s32.s8.s8", "", a_name, b_name, keep_name);                    \
     else if constexpr (kInput == MmaInput::U8)                                                    \

@@ -8,6 +8,7 @@ namespace tcmm::wgmma {
 /// The mbarriers at the start of shared memory.
 struct Barriers {
   static constexpr int kFullToEmpty = kMaxStages * Mbarrier::kBytes;
+  static constexpr int kMaxConsumerWarps = 12;
 
   uint32_t shared;
 
@@ -16,19 +17,23 @@ struct Barriers {
   TCMM_DEVICE Mbarrier empty(int stage) const { return at(kMaxStages + stage); }
   TCMM_DEVICE Mbarrier ping_pong(int warpgroup) const { return at(2 * kMaxStages + warpgroup); }
   TCMM_DEVICE Mbarrier partials(int warp) const { return at(2 * kMaxStages + 2 + warp); }
+  TCMM_DEVICE Mbarrier tile_input(int warp) const { return partials(kMaxConsumerWarps + warp); }
 
   /// Called by one thread of each consumer warp. Spreading the work over lanes would gain nothing:
   /// mbarrier.init runs once for each distinct address in the warp, at 30 ns each.
   template <class C>
-  TCMM_DEVICE void init(int warp, int multicast_blocks) const {
+  TCMM_DEVICE void init(const Params& params, int warp) const {
+    static_assert(C::kConsumerWarps <= kMaxConsumerWarps);
 #pragma unroll
     for (int i = 0; i < ceil_div(kMaxStages, C::kConsumerWarps); ++i) {
       const int stage = i * C::kConsumerWarps + warp;
       if (kMaxStages % C::kConsumerWarps != 0 && stage >= kMaxStages) break;
       full(stage).init(LoaderOf<C>::kFullArrivals);
-      empty(stage).init(C::kWarpgroupsPerTile * LoaderOf<C>::empty_arrivals(multicast_blocks));
+      empty(stage).init(C::kWarpgroupsPerTile *
+                        LoaderOf<C>::empty_arrivals(params.multicast_blocks));
     }
     WarpScheduleOf<C>::init_barriers(*this, warp);
+    if (params.tile_input.present) tile_input(warp).init(1);
     publish_barriers();
   }
 

@@ -20,21 +20,23 @@ class Consumer {
         store_(params, {shared, warp}) {}
 
   TCMM_DEVICE void run() {
-    const Schedule& schedule = params_.gemm.schedule;
+    const Gemm& gemm = params_.gemm;
     if (params_.store_path == StorePath::Tma && threadIdx.x == 0)
       prefetch_map(params_.output_maps[kOut]);
     wait_for_previous_kernel();
     if (params_.lets_next_start) let_next_kernel_start();
 
     uint32_t wave = Warps::first_wave(warp_);
-    for (uint32_t item = blockIdx.x + wave * gridDim.x; item < schedule.items();
-         item += Warps::kWavesApart * gridDim.x, wave += Warps::kWavesApart) {
-      const Work work = schedule.at(item);
-      const Position at{params_.gemm.batch.index(work.matrix),
+    for (uint32_t item = blockIdx.x + wave * gridDim.x; item < gemm.stream.items();
+         item = item_after<C>(gemm, item + (Warps::kWavesApart - 1) * gridDim.x),
+                  wave += Warps::kWavesApart) {
+      const Work work = work_at<C>(gemm, item);
+      const Position at{gemm.batch.index(work.matrix),
                         work.row + Warps::warpgroup_row(warp_) + warp_ % 4 * 16, work.col,
                         params_.splits_in_cluster ? 0 : work.split};
-      Warps::multiply(barriers_, mainloop_, store_, accum_, work.k_tiles, at, wave);
-      if (Warps::reduce(params_, accum_, shared_, warp_, work.split, at)) store_.store(accum_, at);
+      Warps::multiply(params_, barriers_, mainloop_, store_, accum_, work.k_tiles, at, wave);
+      if (Warps::reduce(params_, accum_, shared_, warp_, item, work.split, at))
+        store_.store(accum_, at);
     }
     store_.drain();
   }

@@ -33,7 +33,7 @@ __global__ __launch_bounds__(
     // The barrier in reduce_over_cluster counts every thread of the cluster.
     if (params.splits_in_cluster) sync_cluster();
   } else {
-    if (elect_one()) barriers.init<C>(warp, params.multicast_blocks);
+    if (elect_one()) barriers.init<C>(params, warp);
     Barriers::wait_until_ready(params.multicast_blocks);
     if constexpr (C::kMovesRegisters) raise_register_limit<kConsumerRegisters<C>>();
     Consumer<C>(params, barriers, shared, warp).run();

@@ -10,9 +10,19 @@ namespace tcmm::wgmma {
 constexpr int kStoreBoxRows = 16;
 
 /// The widest swizzled box that divides a tile's columns.
-constexpr int store_box_columns(int columns) { return columns % 64 == 0 ? 64 : 32; }
+constexpr int store_box_columns(int columns, int element_bytes) {
+  return element_bytes == 2 && columns % 64 == 0 ? 64 : 32;
+}
 
-enum InputMap : uint8_t { kOperandA, kOperandB, kOperandUp };
+/// An edge map has a shorter box, which ends with the operand. A gated product has no tile input.
+enum InputMap : uint8_t {
+  kOperandA,
+  kOperandB,
+  kEdgeOfA,
+  kEdgeOfB,
+  kOperandUp,
+  kTileInput = kOperandUp
+};
 enum OutputMap : uint8_t { kOut, kPreactivation, kUpProduct };
 
 /// Two for each producer warp.
@@ -22,17 +32,33 @@ constexpr int kMaxBoxes = 8;
 struct BoxLoad {
   uint64_t cache_policy;
   int plane_rows;   ///< The operand's rows. Any further planes follow as more rows
+  int edge_row;     ///< Where the box starts in the operand, for its last tile
   uint16_t offset;  ///< In the stage
   uint8_t row;      ///< In the tile
   uint8_t k;        ///< In the K tile
   InputMap operand;
+  InputMap edge_map;  ///< The map for the operand's last tile
   bool k_major;
   uint8_t receivers;  ///< A bit for each rank that gets the box, or 0 without multicast
   PerBatchDim<uint8_t> batch_mask;  ///< 0 along a broadcast dimension, else 1
 };
 
+/// An operand's last tile. With multicast, tiles past it load the same rows.
+struct Edge {
+  int first_row;
+  int bytes_saved;  ///< In each stage, by the edge map
+};
+
+/// The M x N matrix that the epilogue adds in registers.
+struct TileInputParams {
+  bool present;
+  Dtype dtype;
+  PerBatchDim<uint8_t> batch_mask;
+  float factor;
+};
+
 struct Params {
-  CUtensorMap input_maps[3];
+  CUtensorMap input_maps[5];
   CUtensorMap output_maps[3];
   Divisor stages;
   int stage_chunks;    ///< A stage's size, in 16-byte units
@@ -51,6 +77,8 @@ struct Params {
   bool lets_next_start;
   bool keeps_up_product;
   bool symmetric;  ///< The fp32 modes must give the same bits when A and B change places
+  Edge edges[2];   ///< Of A and B
+  TileInputParams tile_input;
   Gemm gemm;
   BoxLoad boxes[Multicast::kMostBlocks][kMaxBoxes];  ///< For each rank
   Copy a_copy;  ///< The fp32 modes recompute doubtful elements from the copies' sources

@@ -6,6 +6,7 @@
 #include "kernels/wgmma/math/half.cuh"
 #include "kernels/wgmma/math/limbs.cuh"
 #include "kernels/wgmma/math/pieces.cuh"
+#include "kernels/wgmma/math/tf32.cuh"
 #include "kernels/wgmma/schedule/cooperative.cuh"
 #include "kernels/wgmma/schedule/ping_pong.cuh"
 #include "kernels/wgmma/store/activating.cuh"

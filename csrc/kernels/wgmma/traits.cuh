@@ -31,13 +31,26 @@ struct KernelTraits {
   static constexpr int kBoxesPerProducer = boxes_per_producer(kConfigs[kConfig]);
   static constexpr bool kMovesRegisters = moves_registers(kConfigs[kConfig]);
   static constexpr bool kClusterSplitK = can_split_in_cluster(kConfigs[kConfig]);
+  static constexpr bool kStreamK = can_stream_k(kConfigs[kConfig]);
 
-  static constexpr bool kKMajorOnly = facts_of(kMath).k_major_only;
+  static constexpr bool kTakesHalves = kConfigs[kConfig].serves(Dtype::BF16);
+  static constexpr bool kKMajorOnly = kConfigs[kConfig].reads_only_k_major();
   static constexpr int kStagesPerKTile = facts_of(kMath).pieces;
 
   using Accum = AccumOf<kMath>;
   using Accumulators = Accum[kRowBlocks][kTileN / 2];  ///< One thread's share
 };
+
+template <class C>
+TCMM_DEVICE Work work_at(const Gemm& gemm, uint32_t item) {
+  return C::kStreamK ? gemm.stream.at(gemm.schedule, item) : gemm.schedule.at(item);
+}
+
+/// The block's next item. It has no more once this reaches `gemm.stream.items()`.
+template <class C>
+TCMM_DEVICE uint32_t item_after(const Gemm& gemm, uint32_t item) {
+  return C::kStreamK ? gemm.stream.next(item, gridDim.x) : item + gridDim.x;
+}
 
 /// A consumer warp's own part of shared memory, through which its results pass.
 struct Staging {
@@ -69,8 +82,8 @@ struct NoCorrection {
   struct Factor {};
 };
 
-/// store/: `prepare` runs while the tensor cores are busy, `store` when they have finished a tile,
-/// and `drain` before the block exits.
+/// store/: `prepare` and then `prefetch` run while the tensor cores are busy, `store` when they
+/// have finished a tile, and `drain` before the block exits. Only a tile input needs `prefetch`.
 template <Store kStore, class C>
 class TileStore;
 

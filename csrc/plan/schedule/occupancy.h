@@ -30,6 +30,12 @@ constexpr int usable_sms(const Choice& choice, const Gpu& gpu) {
   return std::max(gpu.sm_count * of_132 / 132, 1);
 }
 
+/// The blocks that the GPU holds at once, in whole clusters.
+constexpr int resident_blocks(const Choice& choice, const Gpu& gpu) {
+  const int cluster = choice.cluster_size();
+  return std::max(usable_sms(choice, gpu) * choice.blocks_per_sm / cluster, 1) * cluster;
+}
+
 /// Whether the next kernel's blocks can become resident, and set up, while this one runs.
 constexpr bool leaves_room_for_next_kernel(int64_t items, int sms, bool sm_has_room) {
   return sm_has_room || 2 * items <= sms;

@@ -41,15 +41,10 @@ void add_workspace_splits(const Task& task, const Gpu& gpu, const Choice& unspli
   }
 }
 
-int stream_k_blocks(const Choice& choice, const Gpu& gpu) {
-  const int cluster = choice.cluster_size();
-  return std::max(usable_sms(choice, gpu) * choice.blocks_per_sm / cluster, 1) * cluster;
-}
-
 StreamK stream_k_of(const Task& task, const Choice& choice, const Gpu& gpu) {
   const int64_t items = work_items(task, choice);
   if (choice.split_k != SplitK::Stream) return StreamK(items);
-  return {items, stream_k_blocks(choice, gpu), ceil_div(task.k, choice.config().tile.k)};
+  return {items, resident_blocks(choice, gpu), ceil_div(task.k, choice.config().tile.k)};
 }
 
 int64_t partial_tile_bytes(const StreamK& stream, const Config& config) {
@@ -64,7 +59,7 @@ void add_stream_k(const Task& task, const Gpu& gpu, const Choice& unsplit,
   if (!task.options.may_split_k() || task.options.saves_memory) return;
   const Choice choice = unsplit.split(1, SplitK::Stream);
   const StreamK stream = stream_k_of(task, choice, gpu);
-  if (stream.parts() > 1 && stream.whole_tiles() <= kMostWaves * stream_k_blocks(choice, gpu) &&
+  if (stream.parts() > 1 && stream.whole_tiles() <= kMostWaves * resident_blocks(choice, gpu) &&
       partial_tile_bytes(stream, choice.config()) <= split_budget(task, choice)) {
     choices.push_back(choice);
   }

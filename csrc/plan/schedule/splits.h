@@ -17,10 +17,8 @@ constexpr int64_t kMaxSplitBytes = 64'000'000;
 void add_workspace_splits(const Task& task, const Gpu& gpu, const Choice& unsplit,
                           std::vector<Choice>& choices);
 
-/// The persistent blocks that a launch with SplitK::Stream has: all that the GPU holds.
-int stream_k_blocks(const Choice& choice, const Gpu& gpu);
-
-/// How persistent blocks walk the choice's work items. Only SplitK::Stream cuts any.
+/// How persistent blocks walk the choice's work items. Only SplitK::Stream cuts any. Its
+/// launch has `resident_blocks` blocks, or one for each item if those are fewer.
 StreamK stream_k_of(const Task& task, const Choice& choice, const Gpu& gpu);
 
 /// The workspace that the accumulators of the cut tiles take.

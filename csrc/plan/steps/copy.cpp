@@ -8,7 +8,7 @@ namespace tcmm {
 
 bool needs_copy(const Config& config, Dtype dtype, const Access& access) {
   const MathFacts math = config.facts();
-  if (math.planes(dtype) > 1 || (math.k_major_only && !access.k_major)) return true;
+  if (math.planes(dtype) > 1 || (config.reads_only_k_major() && !access.k_major)) return true;
   switch (config.load) {
     case Load::Tma:
     case Load::Aligned: return !access.aligned;
@@ -36,6 +36,10 @@ CopyKind copy_kind(const Config& config, Dtype dtype, const Access& access) {
   if (math.planes(dtype) > 1) return math.cut;
   const bool keeps_layout = access.k_major || !math.k_major_only;
   return access.contiguous && keeps_layout ? CopyKind::Realign : CopyKind::Gather;
+}
+
+bool arrives_k_major(const Config& config, const Access& access, bool copied) {
+  return access.k_major || (copied && (!access.contiguous || config.facts().k_major_only));
 }
 
 Dtype copied_dtype(CopyKind kind, Dtype source) {

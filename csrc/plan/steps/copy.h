@@ -36,6 +36,9 @@ bool can_copy(const Task& task, const Config& config, int64_t matrices, int64_t 
 
 CopyKind copy_kind(const Config& config, Dtype dtype, const Access& access);
 
+/// Whether the kernel finds the operand, or its copy, K-major.
+bool arrives_k_major(const Config& config, const Access& access, bool copied);
+
 /// The dtype of the copy's elements.
 Dtype copied_dtype(CopyKind kind, Dtype source);
 

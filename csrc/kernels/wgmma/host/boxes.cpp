@@ -1,5 +1,7 @@
 #include "kernels/wgmma/host/boxes.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 #include "kernels/tensor_map.h"
 
@@ -11,6 +13,7 @@ struct Slot {
   InputMap operand;
   int offset;
   int rows;
+  int tile_rows;   ///< From one tile to the next. More than `rows` if the operand is short
   int sharers;     ///< How many blocks get this tile by multicast; 1 without multicast
   int rank_step;   ///< The difference in cluster rank between those blocks
   bool read_once;  ///< No other tile needs it, so it should not stay in L2
@@ -30,25 +33,52 @@ void assign_box(BoxLoad load, int owner, const Slot& slot, int most, Params& par
   }
 }
 
+PerBatchDim<uint8_t> batch_mask_of(const Matrix& matrix) {
+  PerBatchDim<uint8_t> mask{};
+  for (int dim = 0; dim < kBatchDims; ++dim) mask[dim] = matrix.batch_stride[dim] == 0 ? 0 : 1;
+  return mask;
+}
+
+CUtensorMap map_of_rows(const Matrix& matrix, const Batch& batch, const Pass& pass) {
+  const int columns =
+      store_box_columns(pass.choice.config().output_columns(), size_of(matrix.dtype));
+  return make_tensor_map(
+      matrix, batch, {pass.problem.n, pass.problem.m, matrix.row_stride, columns, kStoreBoxRows});
+}
+
 /// Makes the operand's map, and cuts its tile into boxes.
 void describe_load(const Operand& operand, const Slot& slot, const Pass& pass, Params& params) {
   const Problem& problem = pass.problem;
   const Config& config = pass.choice.config();
   const bool k_major = operand.access.k_major;
-  const BoxShape box = box_shape(config, slot.rows, operand.rows, k_major, slot.sharers);
+  const BoxShape box = box_shape(config, slot.rows, k_major, slot.sharers);
   const int64_t rows = int64_t{operand.rows} * config.facts().planes(problem.a.dtype);
-  params.input_maps[slot.operand] = make_tensor_map(
-      operand.matrix, problem.batch,
-      k_major
-          ? MapShape{problem.k, rows, operand.pitch(), box.k, box.rows}
-          : MapShape{rows, problem.k, operand.pitch(), box.rows, box.k, slot.rows % box.rows == 0});
+  MapShape shape = k_major ? MapShape{problem.k, rows, operand.pitch(), box.k, box.rows}
+                           : MapShape{rows,     problem.k, operand.pitch(),
+                                      box.rows, box.k,     slot.rows % box.rows == 0};
+  shape.rounds_to_tf32 = config.math == Math::Tf32;
+  shape.swizzled = k_major || !config.transposes();
+  params.input_maps[slot.operand] = make_tensor_map(operand.matrix, problem.batch, shape);
+
+  // TMA is slow to fill rows with zeros, and results from outside the operand are never stored. So
+  // a box that would overhang a K-major operand loads only its last rows.
+  const bool of_a = slot.operand == kOperandA;
+  Edge& edge = params.edges[of_a ? 0 : 1];
+  edge.first_row = (operand.rows - 1) / slot.tile_rows * slot.tile_rows;
+  const int inside = operand.rows - edge.first_row;
+  const bool has_edge_map = k_major && inside < slot.rows && (of_a || !problem.gated);
+  const InputMap edge_map = of_a ? kEdgeOfA : kEdgeOfB;
+  const int edge_rows = std::max(inside % box.rows, 1);
+  if (has_edge_map) {
+    shape.box_outer = edge_rows;
+    params.input_maps[edge_map] = make_tensor_map(operand.matrix, problem.batch, shape);
+  }
 
   BoxLoad load{.cache_policy = slot.read_once ? kEvictFirst : kEvictNormally,
                .plane_rows = operand.rows,
                .operand = slot.operand,
-               .k_major = k_major};
-  for (int dim = 0; dim < kBatchDims; ++dim)
-    load.batch_mask[dim] = operand.matrix.batch_stride[dim] == 0 ? 0 : 1;
+               .k_major = k_major,
+               .batch_mask = batch_mask_of(operand.matrix)};
   const int cuts = config.tile.k / box.k;
   const int box_bytes = box.rows * kLineBytes / cuts;
   for (int index = 0; index / cuts * box.rows < slot.rows; ++index) {
@@ -56,6 +86,13 @@ void describe_load(const Operand& operand, const Slot& slot, const Pass& pass, P
     load.row = index / cuts * box.rows;
     load.k = index % cuts * box.k;
     params.loaded_bytes += box_bytes;
+    load.edge_map = slot.operand;
+    load.edge_row = load.row < inside ? edge.first_row + load.row : 0;
+    if (has_edge_map && load.row + box.rows > inside) {
+      load.edge_map = edge_map;
+      load.edge_row = operand.rows - edge_rows;
+      edge.bytes_saved += (box.rows - edge_rows) * kLineBytes;
+    }
     assign_box(load, index % slot.sharers, slot,
                producer_warps(config) * boxes_per_producer(config), params);
   }
@@ -71,12 +108,14 @@ void describe_loads(const Pass& pass, const SharedLayout& layout, Params& params
   const Slot a{.operand = kOperandA,
                .offset = 0,
                .rows = layout.a_rows,
+               .tile_rows = config.tile.m,
                .sharers = multicast.n,
                .rank_step = 1,
                .read_once = task.n <= config.output_columns() && task.a_matrices == task.matrices};
   Slot b{.operand = kOperandB,
          .offset = params.b_offset,
          .rows = config.output_columns(),
+         .tile_rows = config.output_columns(),
          .sharers = multicast.m,
          .rank_step = multicast.n,
          .read_once = task.m <= config.tile.m && task.b_matrices == task.matrices};
@@ -90,15 +129,28 @@ void describe_loads(const Pass& pass, const SharedLayout& layout, Params& params
 
 void describe_stores(const Pass& pass, Params& params) {
   const Problem& problem = pass.problem;
-  const int columns = store_box_columns(pass.choice.config().output_columns());
+  if (pass.choice.split_k == SplitK::Workspace) {
+    Matrix partials = params.gemm.output.matrix;
+    partials.batch_stride[0] = params.gemm.output.split_stride;
+    params.output_maps[kOut] = map_of_rows(partials, {{{pass.choice.splits, 1, 1}}}, pass);
+    return;
+  }
   const auto describe = [&](const Matrix& matrix, OutputMap map) {
-    if (!matrix.present()) return;
-    params.output_maps[map] = make_tensor_map(
-        matrix, problem.batch, {problem.n, problem.m, matrix.row_stride, columns, kStoreBoxRows});
+    if (matrix.present()) params.output_maps[map] = map_of_rows(matrix, problem.batch, pass);
   };
   describe(problem.out, kOut);
   describe(problem.epilogue.preactivation, kPreactivation);
   describe(problem.up_product, kUpProduct);
+  if (!pass.task.output.reads_matrix) return;
+
+  const Epilogue& epilogue = problem.epilogue;
+  const bool adds_residual = epilogue.residual.present();
+  const Matrix& input = adds_residual ? epilogue.residual : epilogue.addend;
+  params.input_maps[kTileInput] = map_of_rows(input, problem.batch, pass);
+  params.tile_input = {.present = true,
+                       .dtype = input.dtype,
+                       .batch_mask = batch_mask_of(input),
+                       .factor = adds_residual ? 1 : epilogue.beta.narrow};
 }
 
 }  // namespace tcmm::wgmma

@@ -13,31 +13,33 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
   const Gemm& gemm = steps.gemm;
   const SharedLayout layout = shared_layout(task, choice, queue.gpu);
   const StorePath path = store_path(task, choice);
-  Params params{.stages = Divisor(layout.stages),
-                .stage_chunks = layout.stage_bytes / 16,
-                .b_offset = layout.a_rows * kLineBytes,
-                .lines = layout.lines,
-                .staging_offset = kBarrierBytes + layout.stages * layout.stage_bytes,
-                .limbs = is_integer(task.dtype) ? size_of(task.dtype) : 1,
-                .variant = is_integer(task.dtype) ? int{task.dtype == Dtype::I8} : variant_of(gemm),
-                .multicast_blocks = choice.multicast.blocks(),
-                .store_path = path,
-                // An output that L2 cannot hold would only push the operands out.
-                .store_policy = task.matrices * task.m * task.n > queue.gpu.l2_bytes / 2
-                                    ? kEvictFirst
-                                    : kEvictNormally,
-                .splits_in_cluster = choice.split_k == SplitK::Cluster,
-                .has_bias = path != StorePath::General && problem.epilogue.addend.present(),
-                .lets_next_start = lets_next_kernel_start(gemm.schedule.items(), choice, queue.gpu),
-                .keeps_up_product = problem.up_product.present(),
-                .symmetric = task.options.batch_invariant,
-                .gemm = gemm,
-                .a_copy = steps.a_copy,
-                .b_copy = steps.b_copy};
+  Params params{
+      .stages = Divisor(layout.stages),
+      .stage_chunks = layout.stage_bytes / 16,
+      .b_offset = layout.a_rows * kLineBytes,
+      .lines = layout.lines,
+      .staging_offset = kBarrierBytes + layout.stages * layout.stage_bytes,
+      .limbs = is_integer(task.dtype) ? size_of(task.dtype) : 1,
+      .variant = is_integer(task.dtype) ? int{task.dtype == Dtype::I8} : variant_of(gemm),
+      .multicast_blocks = choice.multicast.blocks(),
+      .store_path = path,
+      // An output that L2 cannot hold would only push the operands out.
+      .store_policy = task.matrices * task.m * task.n * size_of(task.out_dtype) > queue.gpu.l2_bytes
+                          ? kEvictFirst
+                          : kEvictNormally,
+      .splits_in_cluster = choice.split_k == SplitK::Cluster,
+      .has_bias = path != StorePath::General && gemm.output.epilogue.addend.present() &&
+                  !adds_matrix(problem),
+      .lets_next_start = lets_next_kernel_start(gemm.schedule.items(), choice, queue.gpu),
+      .keeps_up_product = problem.up_product.present(),
+      .symmetric = task.options.batch_invariant,
+      .gemm = gemm,
+      .a_copy = steps.a_copy,
+      .b_copy = steps.b_copy};
   if (choice.config().load == Load::Tma) describe_loads(pass, layout, params);
   if (path == StorePath::Tma) describe_stores(pass, params);
 
-  const Grid grid{.blocks = persistent_blocks(gemm.schedule.items(), choice, queue.gpu),
+  const Grid grid{.blocks = persistent_blocks(gemm.stream.items(), choice, queue.gpu),
                   .threads = threads(choice.config()),
                   .shared_bytes = shared_budget(queue.gpu, choice.blocks_per_sm),
                   .cluster_size = choice.cluster_size()};

@@ -17,19 +17,16 @@ class BoxCursor {
  public:
   TCMM_DEVICE BoxCursor(const Params& params, const BoxLoad& load, const Work& work,
                         const BatchIndex& batch, int a_plane, int b_plane)
-      : map_(params.input_maps[load.operand]), load_(load) {
+      : load_(load) {
     const bool of_a = load.operand == kOperandA;
-    int row = (of_a ? work.row : work.col) + load.row;
-    // Results from a box wholly outside the operand are never stored, so any rows will do. TMA
-    // loads real rows faster than it fills in zeros.
-    if (row >= load.plane_rows) row = 0;
+    const int tile_row = of_a ? work.row : work.col;
+    const bool at_edge = tile_row >= params.edges[of_a ? 0 : 1].first_row;
+    map_ = &params.input_maps[at_edge ? load.edge_map : load.operand];
+    int row = at_edge ? load.edge_row : tile_row + load.row;
     row += (of_a ? a_plane : b_plane) * load.plane_rows;
     const int k = work.k_begin * C::kTileK + load.k;
     const bool k_major = C::kKMajorOnly || load.k_major;
-    box_ = {k_major ? k : row,
-            k_major ? row : k,
-            {{batch[0] * load.batch_mask[0], batch[1] * load.batch_mask[1],
-              batch[2] * load.batch_mask[2]}}};
+    box_ = {k_major ? k : row, k_major ? row : k, masked(batch, load.batch_mask)};
     inner_step_ = k_major ? C::kTileK : 0;
     outer_step_ = k_major ? 0 : C::kTileK;
   }
@@ -39,9 +36,9 @@ class BoxCursor {
     const Box box{box_.inner, box_.outer + piece * load_.plane_rows, box_.batch};
     const uint32_t target = ring.address() + load_.offset;
     if constexpr (kRoute == Route::OwnBlock)
-      load_box(map_, box, target, ring.full(), load_.cache_policy);
+      load_box(*map_, box, target, ring.full(), load_.cache_policy);
     if constexpr (kRoute == Route::Multicast)
-      multicast_box(map_, box, target, ring.full(), load_.cache_policy, load_.receivers);
+      multicast_box(*map_, box, target, ring.full(), load_.cache_policy, load_.receivers);
   }
 
   TCMM_DEVICE void advance() {
@@ -50,7 +47,7 @@ class BoxCursor {
   }
 
  private:
-  const CUtensorMap& map_;
+  const CUtensorMap* map_;
   const BoxLoad load_;
   Box box_;
   int inner_step_;
@@ -97,7 +94,7 @@ class Loader<Load::Tma, C> {
   /// A whole warp runs this, so that its state stays in the uniform registers that TMA reads.
   static TCMM_DEVICE void produce(const Params& params, Ring ring, int warp) {
     const int rank = blockIdx.x & (params.multicast_blocks - 1);
-    const Schedule& schedule = params.gemm.schedule;
+    const Gemm& gemm = params.gemm;
     const int boxes = params.box_count[rank];
     if (warp >= boxes) return Barriers::wait_until_ready(params.multicast_blocks);
     const BoxLoad& first_load = params.boxes[rank][warp];
@@ -109,12 +106,16 @@ class Loader<Load::Tma, C> {
     // One warp tells the barrier how many bytes to expect: the last one, since it has the fewest
     // boxes.
     const bool leads = warp == min(boxes, C::kProducerWarps) - 1;
-    if (elect_one()) prefetch_map(params.input_maps[first_load.operand]);
+    if (elect_one()) {
+      prefetch_map(params.input_maps[first_load.operand]);
+      if (first_load.edge_map != first_load.operand)
+        prefetch_map(params.input_maps[first_load.edge_map]);
+    }
 
     bool started = false;
-    for (uint32_t item = blockIdx.x; item < schedule.items(); item += gridDim.x) {
-      const Work work = schedule.at(item);
-      const BatchIndex batch = params.gemm.batch.index(work.matrix);
+    for (uint32_t item = blockIdx.x; item < gemm.stream.items(); item = item_after<C>(gemm, item)) {
+      const Work work = work_at<C>(gemm, item);
+      const BatchIndex batch = gemm.batch.index(work.matrix);
       MainloopOf<C>::for_each_sweep(params, [&](int a_plane, int b_plane) {
         const BoxCursor<C> first(params, first_load, work, batch, a_plane, b_plane);
         const BoxCursor<C> second(params, second_load, work, batch, a_plane, b_plane);
@@ -128,7 +129,7 @@ class Loader<Load::Tma, C> {
           constexpr Route kSecond{fixed / kFirstRoutes};
           if constexpr (kHasSecondBox || kSecond == Route::None)
             fill<C, kFirst, kSecond>(ring, first, second, work.k_tiles,
-                                     leads ? params.loaded_bytes : 0);
+                                     leads ? loaded_bytes(params, work) : 0);
         });
       });
     }
@@ -149,6 +150,14 @@ class Loader<Load::Tma, C> {
   static constexpr bool kHasSecondBox = C::kBoxesPerProducer == 2;
   static constexpr int kFirstRoutes = static_cast<int>(Route::None);
   static constexpr int kSecondRoutes = kFirstRoutes + 1;
+
+  static TCMM_DEVICE int loaded_bytes(const Params& params, const Work& work) {
+    const auto saved = [](const Edge& edge, int row) {
+      return row >= edge.first_row ? edge.bytes_saved : 0;
+    };
+    return params.loaded_bytes - saved(params.edges[0], work.row) -
+           saved(params.edges[1], work.col);
+  }
 
   static TCMM_DEVICE Route route_of(const BoxLoad& load) {
     return load.receivers == 0 ? Route::OwnBlock : Route::Multicast;

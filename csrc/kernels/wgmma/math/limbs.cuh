@@ -29,7 +29,7 @@ class Mainloop<kMath, C> {
   /// is needed.
   template <class Busy>
   TCMM_DEVICE void multiply(uint32_t (&accum)[1][C::kTileN / 2], int k_tiles,
-                            const BatchIndex& /*batch*/, Busy /*after_first_issue*/) {
+                            const BatchIndex& /*batch*/, Busy /*store*/) {
     for (int weight = params_.limbs - 1;; --weight) {
       pin_all(accum);
       visit_bits<1>(params_.variant, [&](auto is_signed) {
@@ -46,7 +46,7 @@ class Mainloop<kMath, C> {
   /// wgmma has only 32-bit accumulators, so each run of stages is added to the 64-bit ones.
   template <class Busy>
   TCMM_DEVICE void multiply(uint64_t (&accum)[1][C::kTileN / 2], int k_tiles,
-                            const BatchIndex& /*batch*/, Busy /*after_first_issue*/) {
+                            const BatchIndex& /*batch*/, Busy /*store*/) {
     // Each term is at most 255^2, so this many stages cannot overflow 32 bits.
     constexpr int kSafeStages = 0xffffffffu / (255 * 255 * C::kTileK);
     uint32_t run[1][C::kTileN / 2] = {};

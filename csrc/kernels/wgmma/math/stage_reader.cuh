@@ -40,9 +40,18 @@ class StageReader {
   /// the next has been issued. Set `in_flight` if an earlier call left a stage in flight.
   template <MmaInput kInput, bool kKMajorA = true, bool kKMajorB = true, class Target>
   TCMM_DEVICE void issue_stages(Target& accum, int count, int keep, int in_flight = 0) {
+    issue_stages<kInput, kKMajorA, kKMajorB>(accum, count, keep, in_flight,
+                                             [&] { loader_.prepare_stage(params_, ring_); });
+  }
+
+  /// The same, with a `prepare` that rewrites each stage before it is multiplied.
+  template <MmaInput kInput, bool kKMajorA = true, bool kKMajorB = true, class Target,
+            class Prepare>
+  TCMM_DEVICE void issue_stages(Target& accum, int count, int keep, int in_flight,
+                                Prepare prepare) {
     ring_.walk(count, [&] {
       ring_.wait_until_full();
-      loader_.prepare_stage(params_, ring_);
+      prepare();
       begin_wgmma_group();
       issue<kInput, kKMajorA, kKMajorB>(accum, ring_.chunks(), ring_.chunks(), keep);
       commit_wgmma_group();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "device/epilogue.cuh"
+#include "device/stream_k.cuh"
 #include "kernels/wgmma/schedule/cluster_reduce.cuh"
 
 namespace tcmm::wgmma {
@@ -17,24 +18,45 @@ struct WarpSchedule<KernelSchedule::Cooperative, C> {
     if (C::kClusterSplitK) barriers.partials(warp).init(1);
   }
 
-  static TCMM_DEVICE void multiply(const Barriers& /*barriers*/, MainloopOf<C>& mainloop,
-                                   TileStoreOf<C>& store, typename C::Accumulators& accum,
-                                   int k_tiles, const Position& at, uint32_t /*wave*/) {
-    mainloop.multiply(accum, k_tiles, at.batch, [&] { store.prepare(at); });
+  static TCMM_DEVICE void multiply(const Params& /*params*/, const Barriers& /*barriers*/,
+                                   MainloopOf<C>& mainloop, TileStoreOf<C>& store,
+                                   typename C::Accumulators& accum, int k_tiles, const Position& at,
+                                   uint32_t /*wave*/) {
+    mainloop.multiply(accum, k_tiles, at.batch, StoreOfTile{store, at});
+    if constexpr (C::kStore == Store::Linear) store.forget_held();
   }
 
-  /// Adds up the partial sums if K is split across the cluster. Returns whether this warp has a
-  /// result to store.
+  /// Adds up the partial sums if K is split across the cluster or by stream-K. Returns whether this
+  /// warp has a result to store.
   static TCMM_DEVICE bool reduce(const Params& params, typename C::Accumulators& accum,
-                                 char* shared, int warp, int split, const Position& at) {
+                                 char* shared, int warp, uint32_t item, int split,
+                                 const Position& at) {
     if constexpr (C::kClusterSplitK) {
       if (params.splits_in_cluster) {
         return reduce_over_cluster<C>(accum, shared, warp, split, params.gemm.schedule.splits(),
                                       at.row < params.gemm.output.m);
       }
     }
+    if constexpr (C::kStreamK) {
+      if (params.gemm.stream.is_cut(item)) {
+        return at.row < params.gemm.output.m && at.col < params.gemm.output.n &&
+               join_parts<C::kConsumerWarps>(params.gemm, item, warp, accum[0]);
+      }
+    }
     return true;
   }
+
+ private:
+  /// What a mainloop calls while the tensor cores are busy.
+  struct StoreOfTile {
+    TileStoreOf<C>& store;
+    const Position& at;
+
+    TCMM_DEVICE void prepare() const { store.prepare(at); }
+    TCMM_DEVICE void prefetch() const {
+      if constexpr (C::kStore == Store::Linear) store.prefetch(at);
+    }
+  };
 };
 
 }  // namespace tcmm::wgmma

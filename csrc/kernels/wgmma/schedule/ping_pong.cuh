@@ -18,12 +18,16 @@ struct WarpSchedule<KernelSchedule::PingPong, C> {
     if (warp < 2) barriers.ping_pong(warp).init(4);
   }
 
-  static TCMM_DEVICE void multiply(const Barriers& barriers, MainloopOf<C>& mainloop,
-                                   TileStoreOf<C>& store, typename C::Accumulators& accum,
-                                   int k_tiles, const Position& at, uint32_t wave) {
+  static TCMM_DEVICE void multiply(const Params& params, const Barriers& barriers,
+                                   MainloopOf<C>& mainloop, TileStoreOf<C>& store,
+                                   typename C::Accumulators& accum, int k_tiles, const Position& at,
+                                   uint32_t wave) {
     // K is never split, so the other warpgroup's tile took as many stages as this one.
     if (wave > 0) mainloop.skip(k_tiles);
     store.prepare(at);
+    if constexpr (C::kStore == Store::Linear) {
+      if (params.tile_input.present) store.prefetch(at);
+    }
     wait_for_tensor_cores(barriers, wave);
     pin_all(accum);
     mainloop.issue(accum, k_tiles, /*continues=*/false);
@@ -32,7 +36,7 @@ struct WarpSchedule<KernelSchedule::PingPong, C> {
   }
 
   static TCMM_DEVICE bool reduce(const Params& /*params*/, typename C::Accumulators& /*accum*/,
-                                 char* /*shared*/, int /*warp*/, int /*split*/,
+                                 char* /*shared*/, int /*warp*/, uint32_t /*item*/, int /*split*/,
                                  const Position& /*at*/) {
     return true;
   }

@@ -27,7 +27,7 @@ class TileStore<Store::Activating, C> {
   TCMM_DEVICE void store_from_registers(typename C::Accumulators& accum, const Position& at) {
     const Output& output = params_.gemm.output;
     if (at.row >= output.m) return;
-    fast_.scale_and_add_bias(accum);
+    fast_.scale_and_add(accum, at);
     Box origin{at.col, at.row, at.batch};
     // The second block of rows moves into the registers of the first, so that the activations' long
     // code is emitted only once.

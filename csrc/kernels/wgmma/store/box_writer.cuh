@@ -1,18 +1,18 @@
 #pragma once
 
-#include "device/hopper/tma.cuh"
-#include "kernels/wgmma/traits.cuh"
+#include "kernels/wgmma/store/box_layout.cuh"
 
 namespace tcmm::wgmma {
 
-/// Writes 16 rows of a warp's rounded results from wgmma's register layout to global memory. Each
+/// Writes 16 rows of a warp's results from wgmma's register layout to global memory. Each
 /// warp has its own buffers, so none waits for another.
-template <int kColumns>
+template <int kTileColumns>
 class BoxWriter {
  public:
-  static constexpr int kPairs = kColumns / 4;  ///< Pairs of values in each lane
-  static constexpr int kLineBytes = 2 * kColumns;
-  static constexpr int kBuffers = kStagingBytesPerWarp / (kStoreBoxRows * kLineBytes);
+  using Halves = BoxLayout<2, kTileColumns>;
+  using Floats = BoxLayout<4, kTileColumns>;
+  static constexpr int kColumns = Halves::kColumns;
+  static constexpr int kPairs = Halves::kValues / 2;  ///< Of half-precision values, in each lane
 
   TCMM_DEVICE BoxWriter(char* staging, const uint64_t& cache_policy)
       : staging_(staging), cache_policy_(cache_policy) {}
@@ -21,15 +21,21 @@ class BoxWriter {
   /// in every call of a launch, because the wait for a free buffer counts the stores.
   TCMM_DEVICE void write_by_tma(const CUtensorMap& map, const Box& box,
                                 const uint32_t (&pairs)[kPairs], bool wanted) {
-    const uint32_t buffer = shared_address(staging_) + next_buffer_ * kStoreBoxRows * kLineBytes;
-    next_buffer_ = (next_buffer_ + 1) % kBuffers;
-    wait_for_store_sources<kBuffers - 1>();
-    __syncwarp();
-    const uint32_t offset = lane_index() % kStoreBoxRows * kLineBytes;
-    stage(pairs, buffer + offset, offset / 128 % (kLineBytes / kChunkBytes));
-    fence_for_async_reads();
-    __syncwarp();
-    if (elect_one() && wanted) store_box(map, box, buffer, cache_policy_);
+    const uint32_t buffer = take_buffer<Halves>();
+#pragma unroll
+    for (int i = 0; i < kPairs / 4; ++i)
+      store_matrices(Halves{lane_index()}.line_of_group(buffer, i), &pairs[4 * i]);
+    send(map, box, buffer, wanted);
+  }
+
+  /// A launch writes only floats, or only halves.
+  TCMM_DEVICE void write_floats(const CUtensorMap& map, const Box& box, Floats layout,
+                                const float* values) {
+    const uint32_t buffer = take_buffer<Floats>();
+#pragma unroll
+    for (int i = 0; i < Floats::kValues / 2; ++i)
+      store_shared_pair(layout.place_of_pair(buffer, i), values[2 * i], values[2 * i + 1]);
+    send(map, box, buffer, true);
   }
 
   /// For output rows that are not aligned for TMA. Writing part of a 32-byte sector is slow, so
@@ -52,7 +58,12 @@ class BoxWriter {
       *reinterpret_cast<uint4*>(carried) = *reinterpret_cast<const uint4*>(carried + kColumns);
     }
     __syncwarp();
-    stage(pairs, shared_address(line(lane % kStoreBoxRows)), 0);
+#pragma unroll
+    for (int i = 0; i < kPairs / 4; ++i) {
+      store_matrices(
+          shared_address(line(lane % kStoreBoxRows) + (2 * i + lane / kStoreBoxRows) * kChunk),
+          &pairs[4 * i]);
+    }
     __syncwarp();
 
     // Calls `write(start, values, lead, inside)` for this lane's rows; `lead` is how far the row
@@ -103,14 +114,20 @@ class BoxWriter {
     return reinterpret_cast<uint16_t*>(staging_) + row * (kSector + kColumns + 8) + kSector;
   }
 
-  /// `address` is that of row `lane % 16`, whose chunks are permuted by `swizzle`.
-  static TCMM_DEVICE void stage(const uint32_t (&pairs)[kPairs], uint32_t address,
-                                uint32_t swizzle) {
-#pragma unroll
-    for (int i = 0; i < kPairs / 4; ++i) {
-      const uint32_t chunk = 2 * i + lane_index() / kStoreBoxRows;
-      store_matrices(address + (chunk ^ swizzle) * kChunkBytes, &pairs[4 * i]);
-    }
+  /// Waits until TMA has read the oldest buffer, and returns it.
+  template <class Layout>
+  TCMM_DEVICE uint32_t take_buffer() {
+    const uint32_t buffer = shared_address(staging_) + next_buffer_ * Layout::kBytes;
+    next_buffer_ = (next_buffer_ + 1) % Layout::kBuffers;
+    wait_for_store_sources<Layout::kBuffers - 1>();
+    __syncwarp();
+    return buffer;
+  }
+
+  TCMM_DEVICE void send(const CUtensorMap& map, const Box& box, uint32_t buffer, bool wanted) {
+    fence_for_async_reads();
+    __syncwarp();
+    if (elect_one() && wanted) store_box(map, box, buffer, cache_policy_);
   }
 
   char* staging_;

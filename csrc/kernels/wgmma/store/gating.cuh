@@ -17,7 +17,7 @@ class TileStore<Store::Gating, C> {
   TCMM_DEVICE void store(typename C::Accumulators& accum, const Position& at) {
     const Output& output = params_.gemm.output;
     if (at.row >= output.m) return;
-    fast_.scale_and_add_bias(accum);
+    fast_.scale_and_add(accum, at);
     const Box origin{at.col, at.row, at.batch};
     if (output.epilogue.preactivation.present()) fast_.keep(kPreactivation, accum[0], origin);
     if (params_.keeps_up_product) fast_.keep(kUpProduct, accum[0] + kToUp, origin);

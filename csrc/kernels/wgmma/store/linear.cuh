@@ -5,7 +5,7 @@
 
 namespace tcmm::wgmma {
 
-/// alpha and a bias in registers. Any other epilogue takes the general store.
+/// alpha, a bias and a tile input in registers. Any other epilogue takes the general store.
 template <class C>
 class TileStore<Store::Linear, C> {
  public:
@@ -15,6 +15,17 @@ class TileStore<Store::Linear, C> {
   TCMM_DEVICE void prepare(const Position& at) {
     write_held();
     fast_.fetch_bias(at);
+  }
+
+  TCMM_DEVICE void prefetch(const Position& at) { fast_.prefetch(at); }
+
+  /// Tells the compiler that `prepare` has run, which frees the held boxes' registers.
+  TCMM_DEVICE void forget_held() {
+    holding_ = false;
+    held_origin_ = {};
+#pragma unroll
+    for (int i = 0; i < kHeldBoxes * Fast::Writer::kPairs; ++i)
+      asm("" : "=r"(held_[i / Fast::Writer::kPairs][i % Fast::Writer::kPairs]));
   }
 
   TCMM_DEVICE void store(typename C::Accumulators& accum, const Position& at) {
@@ -28,19 +39,42 @@ class TileStore<Store::Linear, C> {
   }
 
  private:
-  static_assert(C::kRowBlocks == 1);
   using Fast = RegisterStore<C>;
   using Pairs = typename Fast::Pairs;
 
   /// Boxes that would have to wait for a buffer stay in registers until the next tile is under way.
-  static constexpr int kHeldBoxes = std::max(Fast::kBoxes - Fast::Writer::kBuffers, 0);
+  /// Ping-pong hides that wait anyway.
+  static constexpr int kHeldBoxes =
+      C::kRowBlocks > 1 || !C::kTakesHalves
+          ? 0
+          : std::max(Fast::kBoxes - Fast::Writer::Halves::kBuffers, 0);
   static constexpr int kPromptBoxes = Fast::kBoxes - kHeldBoxes;
 
   TCMM_DEVICE void store_from_registers(typename C::Accumulators& accum, const Position& at) {
+    if (at.row >= params_.gemm.output.m) return;
+    fast_.scale_and_add(accum, at);
+    if (fast_.writes_floats()) return fast_.write_floats(accum, at);
+    if constexpr (C::kRowBlocks > 1) {
+      write_box_by_box(accum, at);
+    } else {
+      write_halves(accum[0], {at.col, at.row, at.batch});
+    }
+  }
+
+  TCMM_DEVICE void write_box_by_box(const typename C::Accumulators& accum, const Position& at) {
+#pragma unroll
+    for (int i = 0; i < C::kRowBlocks * Fast::kBoxes; ++i) {
+      const int box = i % Fast::kBoxes;
+      const Box origin{at.col, at.row + i / Fast::kBoxes * kWgmmaRows, at.batch};
+      Pairs pairs;
+      fast_.round_to_pairs(&accum[i / Fast::kBoxes][box * Fast::kValuesPerBox], pairs);
+      fast_.by_tma() ? fast_.write_by_tma(kOut, origin, box, pairs)
+                     : fast_.write_unaligned(origin, box, pairs);
+    }
+  }
+
+  TCMM_DEVICE void write_halves(const float* values, const Box& origin) {
     const Output& output = params_.gemm.output;
-    if (at.row >= output.m) return;
-    fast_.scale_and_add_bias(accum);
-    const Box origin{at.col, at.row, at.batch};
     Pairs prompt[kPromptBoxes];
     const auto round_all = [&]<class Half>(Half) {
       constexpr int kPairs = Fast::Writer::kPairs;
@@ -48,7 +82,7 @@ class TileStore<Store::Linear, C> {
       for (int i = 0; i < Fast::kValues / 2; ++i) {
         const int box = i / kPairs;
         (box < kPromptBoxes ? prompt[box] : held_[box - kPromptBoxes])[i % kPairs] =
-            pack<Half>(accum[0][2 * i], accum[0][2 * i + 1]);
+            pack<Half>(values[2 * i], values[2 * i + 1]);
       }
     };
     output.matrix.dtype == Dtype::BF16 ? round_all(__nv_bfloat16{}) : round_all(__half{});

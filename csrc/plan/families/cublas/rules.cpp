@@ -15,8 +15,9 @@ struct Rules final : FamilyRules {
     if (is_complex(task.dtype)) return "only cuBLAS multiplies complex numbers";
     if (task.options.batch_invariant || is_integer(task.dtype)) return nullptr;
     if (task.dtype == Dtype::F32 && task.options.precision == Precision::Tf32 &&
-        gpu.capability >= 80) {
-      return is_tiny_batch(task) ? nullptr : "TF32 is permitted, and only cuBLAS has it";
+        gpu.capability >= 80 && !gpu.has_hopper_code) {
+      return is_tiny_batch(task) ? nullptr
+                                 : "TF32 is permitted, and only cuBLAS has it on this GPU";
     }
     if (task.dtype == Dtype::F64 && !(gpu.capability == 90 && is_tiny_batch(task))) {
       return "cuBLAS is faster in float64, except on batches of tiny matrices";

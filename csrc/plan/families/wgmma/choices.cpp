@@ -34,6 +34,7 @@ void add_splits(const Task& task, const Gpu& gpu, const Choice& unsplit,
   if (!task.options.may_split_k() || !can_split_k(config)) return;
   if (can_split_in_cluster(config) && unsplit.multicast.blocks() == 1)
     add_cluster_splits(task, gpu, unsplit, choices);
+  if (can_stream_k(config)) add_stream_k(task, gpu, unsplit, choices);
   // The fp32 modes must unscale and repair the complete sum, which the reduction kernel cannot do.
   if (config.facts().pieces == 1) add_workspace_splits(task, gpu, unsplit, choices);
 }
@@ -41,9 +42,9 @@ void add_splits(const Task& task, const Gpu& gpu, const Choice& unsplit,
 void add_multicasts(const Task& task, const Gpu& gpu, Choice choice, std::vector<Choice>& choices) {
   const Config& config = choice.config();
   for (const Multicast multicast : kMulticasts) {
-    // Clusters of four can use only 120 of the 132 SMs. That pays only in half precision, where L2
-    // bandwidth is the limit.
-    if (multicast.blocks() > 2 && !is_half(task.dtype)) continue;
+    // Clusters of four can use only 120 of the 132 SMs. That pays only in half precision and
+    // TF32, where L2 bandwidth is the limit.
+    if (multicast.blocks() > 2 && config.facts().cut != CopyKind::None) continue;
     choice.multicast = multicast;
     const bool half_outside = task.m <= multicast.m / 2 * config.tile.m ||
                               task.n <= multicast.n / 2 * config.output_columns();

@@ -15,12 +15,14 @@ struct Costs {
   double multicast_latency = 0.296;  ///< Added to that with multicast
   double tma_read = 2.106;           ///< For each megabyte that a block loads by TMA
   double thread_read = 17.59;        ///< For each megabyte that it loads by cp.async
-  double zero_row = 0.002054;        ///< For each row outside the operand that TMA fills with zeros
   double major_box = 0.9772;         ///< Overhead of an M- or N-major box, in kilobytes of loads
   double off_grid = 0.2648;          ///< Extra bytes when boxes start off a multiple of their width
   double odd_pitch_by_threads = 0.5266;  ///< Extra bytes when cp.async lines straddle cache lines
   double realign = 0.874;                ///< Extra SM time of a step whose lines must be shifted
   double realign_latency = 1.28;         ///< Extra latency of such a step
+  double transposed_box = 0.03;          ///< An SM's time to transpose a box of TF32
+  double transposing = 0.12;             ///< The latency of a step that transposes any
+  double transposed_box_alone = 0.07;    ///< Added to that for each box
 
   // How far out of step the blocks of a GPC run. At 0, all their reads of a line would be merged.
   double drift_blocked = 0.1332;    ///< A blocked raster whose 4x4 groups of tiles are all full
@@ -32,6 +34,8 @@ struct Costs {
 
   double full_rows = 0.1244;        ///< Extra time of a register epilogue if all rows are stored
   double unaligned_store = 0.6671;  ///< Extra time of one that cannot use TMA
+  double float_store = 15;          ///< Added for each megabyte of a float32 tile
+  double tile_input = 8;  ///< Added for each half megabyte of a matrix that the epilogue adds
   double ping_pong_store = 0.6013;  ///< The share that counts of an epilogue's unhidden time
 
   double cluster_start_up = 0.251;  ///< To add up the splits of K in a cluster
@@ -57,18 +61,29 @@ constexpr PerConfig<ConfigCosts, in_family<Family::Wgmma>> kConfigCosts{{
     {"wgmma_64x128", {1.048, 0.1757, 0.03579, 0.04267, 0.7455, 1.994}},
     {"wgmma_64x192", {1.493, 0.114, 0.2446, 0.0776, 0.6058, 2.46}},
     {"wgmma_128x64", {1.324, 0.07019, 0.1539, 0.05264, 0.4907, 1.131}},
+    {"wgmma_128x96", {1.4, 0.19, 0.24, 0.055, 0.57, 1.6}},
     {"wgmma_128x128", {1.478, 0.2527, 0.3287, 0.05881, 0.6457, 2.07}},
     {"wgmma_128x160", {1.786, 0.3962, 0.3658, 0.06612, 0.8865, 2.649}},
+    {"wgmma_128x192", {2.0, 0.49, 0.37, 0.02, 0.85, 3.3}},
     {"wgmma_128x256", {2.403, 0.6686, 0.3803, 0.0004432, 0.9555, 4.568}},
     {"wgmma_192x64", {1.36, 0.2649, 0.2424, 0.06415, 0.5273, 1.312}},
     {"wgmma_192x96", {1.259, 0.3881, 0.3334, 0.129, 0.8581, 2.093}},
     {"wgmma_192x128", {1.665, 0.4899, 0.4281, 0.008783, 0.8391, 2.286}},
     {"wgmma_turns_128x128", {0.4888, 0.3075, 0.2994, 0.042, 1.912, 5.121}},
     {"wgmma_turns_128x192", {0.4504, 0.2446, 0.4909, 0.0001336, 2.355, 28.96}},
+    {"wgmma_adding_128x128", {0.4888, 0.3075, 0.2994, 0.042, 1.912, 5.121}},
     {"wgmma_gated_128x256", {2.281, 0.3497, 0.6057, 0.03744, 0.6883, 0}},
     {"wgmma_unaligned_64x64", {2.233, 0.2347, 0.1548, 0.2851, 0.4616, 1.211}},
     {"wgmma_unaligned_128x64", {2.31, 0.3322, 0.2684, 0.2604, 0.4944, 1.366}},
     {"wgmma_unaligned_128x128", {2.338, 0.4464, 0.0295, 0.493, 0.7567, 3.037}},
+    {"wgmma_tf32_64x32", {0.8945, 0.02016, 0.1014, 0.02353, 0.5189, 0.6307}},
+    {"wgmma_tf32_64x64", {0.9197, 0.02, 0.08873, 0.02318, 0.5943, 1.158}},
+    {"wgmma_tf32_64x128", {1.048, 0.1757, 0.03579, 0.04267, 0.7455, 1.994}},
+    {"wgmma_tf32_128x64", {1.324, 0.07019, 0.1539, 0.05264, 0.4907, 1.131}},
+    {"wgmma_tf32_128x128", {1.478, 0.2527, 0.3287, 0.05881, 0.6457, 2.07}},
+    {"wgmma_tf32_128x256", {2.403, 0.6686, 0.3803, 0.01, 0.9555, 4.568}},
+    {"wgmma_tf32_192x128", {1.665, 0.4899, 0.4281, 0.008783, 0.8391, 2.286}},
+    {"wgmma_tf32_turns", {0.4504, 0.2446, 0.4909, 0.01, 2.355, 28.96}},
     {"wgmma_bf16x6", {3.644, 2.207, 0.482, 2.104, 0, 3.6}},
     {"wgmma_fp16x3", {5.374, 1.088, 0.3742, 0.7458, 0, 4.091}},
     {"wgmma_i32_64x64", {1.058, 0.09601, 0.008648, 0.123, 0, 0.9328}},

@@ -22,7 +22,8 @@ class Estimate : Candidate {
         .a = load(task.m, config.tile.m, task.a, choice.copy_a, choice.multicast.n, a_neighbours),
         .b = load(task.n * (task.gated ? 2 : 1), config.tile.n, task.b, choice.copy_b,
                   choice.multicast.m, b_neighbours),
-        .step = own_.step * unaligned_factor(*this, costs_.realign, costs_.realign),
+        .step = own_.step * unaligned_factor(*this, costs_.realign, costs_.realign) +
+                transposed_boxes() * costs_.transposed_box,
         .step_energy = own_.step_energy,
         .store = store()};
     work.step_alone = step_alone(work.a.megabytes() + work.b.megabytes());
@@ -40,6 +41,13 @@ class Estimate : Candidate {
     const int limbs = math.cut == CopyKind::Limbs ? math.planes(task.dtype) : 1;
     return product(ceil_div(ceil_div(task.k, config.tile.k), choice.splits),
                    limbs * (limbs + 1) / 2);
+  }
+
+  /// In each step.
+  double transposed_boxes() const {
+    if (!config.transposes()) return 0;
+    return (arrives_k_major(config, task.a, choice.copy_a) ? 0 : config.tile.m / 64.0) +
+           (arrives_k_major(config, task.b, choice.copy_b) ? 0 : config.tile.n / 64.0);
   }
 
   /// How many blocks of a GPC read the same tile of A, and how many the same tile of B.
@@ -72,7 +80,7 @@ class Estimate : Candidate {
                 double neighbours) const {
     StepLoad load = step_load(*this, rows, tile_rows, access, copied);
     const bool by_tma = config.load == Load::Tma;
-    const bool major_boxes = by_tma && !access.k_major;
+    const bool major_boxes = by_tma && !arrives_k_major(config, access, copied);
     if (major_boxes) load.bytes += costs_.major_box * product(ceil_div(tile_rows, 64), 1024);
     const bool off_grid =
         major_boxes && tile_rows % major_box_rows(tile_rows) != 0 && rows > tile_rows;
@@ -85,27 +93,19 @@ class Estimate : Candidate {
     return load;
   }
 
-  /// The rows that TMA fills with zeros in each step of an operand's last tile.
-  double zero_rows(int64_t rows, int tile_rows, const Access& access, int sharers) const {
-    if (!access.k_major) return 0;
-    const int box = box_shape(config, tile_rows, rows, access.k_major, sharers).rows;
-    const int64_t inside = rows % tile_rows;
-    return product(round_up(inside, box) - inside);
-  }
-
   double step_alone(double megabytes) const {
     const SharedLayout layout = shared_layout(task, choice, gpu);
     const Multicast multicast = choice.multicast;
     const double latency =
         costs_.load_latency + (multicast.blocks() > 1 ? costs_.multicast_latency : 0);
-    const double zeros = zero_rows(task.m, layout.a_rows, task.a, multicast.n) +
-                         zero_rows(task.n, config.tile.n, task.b, multicast.m);
-    const double loading = config.load == Load::Tma
-                               ? zeros * costs_.zero_row + megabytes * costs_.tma_read
-                               : megabytes * costs_.thread_read;
+    const double loading =
+        megabytes * (config.load == Load::Tma ? costs_.tma_read : costs_.thread_read);
     const double multiplying =
         own_.step_alone * unaligned_factor(*this, costs_.realign_latency, costs_.realign_latency);
-    return slowest({multiplying, latency / layout.stages, loading});
+    const double boxes = transposed_boxes();
+    const double transposing =
+        boxes == 0 ? 0 : costs_.transposing + boxes * costs_.transposed_box_alone;
+    return slowest({multiplying, latency / layout.stages, loading, transposing});
   }
 
   double store() const {
@@ -116,8 +116,14 @@ class Estimate : Candidate {
       return own_.general_store * epilogue_factor(*this) * (0.2 + 0.8 * columns_inside);
     }
     const double rows_inside = std::min(product(task.m) / config.tile.m, 1.0);
-    return own_.register_store * (1 + costs_.full_rows * rows_inside) * epilogue_factor(*this) *
-           (path == StorePath::Tma ? 1 : 1 + costs_.unaligned_store);
+    const double rounding = own_.register_store * (1 + costs_.full_rows * rows_inside);
+    const double megabytes = rows_inside * product(config.tile.m, config.tile.n, 4) / kMegabyte;
+    if (choice.split_k == SplitK::Workspace) return rounding + megabytes * costs_.float_store;
+    const bool floats = task.out_dtype == Dtype::F32;
+    const double input = task.output.reads_matrix ? costs_.tile_input * (floats ? 2 : 1) : 0;
+    return rounding * (pays_for_activation() ? 1 + model.tiles.activation : 1) *
+               (path == StorePath::Tma ? 1 : 1 + costs_.unaligned_store) +
+           megabytes * (input + (floats ? costs_.float_store : 0));
   }
 
   double multicast_start_up() const {

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "plan/schedule/occupancy.h"
+#include "plan/steps/copy.h"
 #include "plan/task.h"
 
 // A block's warps and its shared memory, which both the planner and the kernel need.
@@ -32,14 +33,14 @@ constexpr int producer_warps(const Config& config) {
 
 /// A box is what one TMA instruction loads. An M- or N-major tile takes several.
 constexpr int boxes_per_producer(const Config& config) {
-  return config.facts().k_major_only ? 1 : 2;
+  return config.reads_only_k_major() ? 1 : 2;
 }
 
 constexpr int threads(const Config& config) {
   return 128 * consumer_warpgroups(config) + 32 * producer_warps(config);
 }
 
-/// The most rows in a box of an M- or N-major operand: 128 bytes of them.
+/// The most rows in a box of an M- or N-major operand.
 constexpr int major_box_rows(int tile_rows) { return std::min(tile_rows, 64); }
 
 struct BoxShape {
@@ -47,19 +48,14 @@ struct BoxShape {
   int k;
 };
 
-/// With multicast, each of the `sharers` blocks that need a tile loads some of its boxes. If the
-/// last K-major tile overhangs the operand by 64 rows or more, boxes are made shorter, so that TMA
-/// need not fill those rows with zeros.
-constexpr BoxShape box_shape(const Config& config, int tile_rows, int64_t rows, bool k_major,
-                             int sharers) {
+/// With multicast, each of the `sharers` blocks that need a tile loads some of its boxes.
+constexpr BoxShape box_shape(const Config& config, int tile_rows, bool k_major, int sharers) {
   if (!k_major) {
     const int box_rows = major_box_rows(tile_rows);
     const auto boxes = static_cast<int>(ceil_div(tile_rows, box_rows));
     return {box_rows, config.tile.k / (sharers / std::gcd(sharers, boxes))};
   }
-  const bool overhangs = round_up(rows, tile_rows) - rows >= 64;
-  const bool shortens = overhangs && boxes_per_producer(config) > 1 && tile_rows % 64 == 0;
-  return {std::min(tile_rows / sharers, shortens ? 64 : tile_rows), config.tile.k};
+  return {tile_rows / sharers, config.tile.k};
 }
 
 /// Shared memory holds the barriers, then the ring of stages, then each warp's staging buffer.
@@ -74,16 +70,16 @@ struct SharedLayout {
   int stages;
 };
 
-constexpr SharedLayout shared_layout(const Task& task, const Choice& choice, const Gpu& gpu) {
+inline SharedLayout shared_layout(const Task& task, const Choice& choice, const Gpu& gpu) {
   const Config& config = choice.config();
-  const bool k_major_only = config.facts().k_major_only;
   const int row_multiple = 8 * choice.multicast.n;
   int a_rows = config.tile.m;
   int b_rows = config.tile.n;
-  if (k_major_only || task.a.k_major || (choice.copy_a && !task.a.contiguous)) {
+  if (arrives_k_major(config, task.a, choice.copy_a)) {
     a_rows = static_cast<int>(std::min<int64_t>(a_rows, round_up(task.m, row_multiple)));
   }
-  if (!k_major_only && !task.b.k_major) b_rows = round_up(b_rows, major_box_rows(b_rows));
+  if (!config.reads_only_k_major() && !task.b.k_major)
+    b_rows = round_up(b_rows, major_box_rows(b_rows));
   const int line_bytes = kLineBytes + (config.load == Load::Realigning ? 16 : 0);
   const int stage_bytes = round_up((a_rows + b_rows) * line_bytes, kBarrierBytes);
   const int fixed_bytes = kBarrierBytes + consumer_warpgroups(config) * 4 * kStagingBytesPerWarp;
@@ -105,6 +101,12 @@ constexpr bool can_split_in_cluster(const Config& config) {
   return can_split_k(config) && size_of(config.facts().accumulator()) == 4;
 }
 
+/// A smaller tile's K tiles are too quick to repay the passing on of its accumulators.
+constexpr bool can_stream_k(const Config& config) {
+  return can_split_k(config) && config.load == Load::Tma && config.store == Store::Linear &&
+         config.tile.m * config.tile.n >= 128 * 128;
+}
+
 /// The bytes of partial sums that a block receives when K is split across its cluster. They reuse
 /// the memory of its stages.
 constexpr int partial_sum_bytes(const Config& config, int splits) {
@@ -122,10 +124,9 @@ constexpr bool lets_next_kernel_start(int64_t items, const Choice& choice, const
 /// The fewest blocks that need no more waves than a full GPU would, so that all waves are even.
 constexpr int64_t persistent_blocks(int64_t items, const Choice& choice, const Gpu& gpu) {
   if (choice.split_k == SplitK::Cluster) return items;
-  const int cluster = choice.cluster_size();
-  const int64_t clusters = items / cluster;
-  const int slots = std::max(usable_sms(choice, gpu) * choice.blocks_per_sm / cluster, 1);
-  return ceil_div(clusters, ceil_div(clusters, slots)) * cluster;
+  const int most = resident_blocks(choice, gpu);
+  if (choice.split_k == SplitK::Stream) return std::min<int64_t>(items, most);
+  return round_up(ceil_div(items, ceil_div(items, most)), choice.cluster_size());
 }
 
 }  // namespace tcmm::wgmma

@@ -22,6 +22,26 @@ struct Rules final : FamilyRules {
   void add_choices(const Task& task, const Gpu& gpu, Choice plain,
                    std::vector<Choice>& choices) const override {
     add_variants(task, gpu, plain, choices);
+    if (!plain.config().transposes()) return;
+    // An operand that many tiles read is better transposed once, by a copy.
+    const Config& config = plain.config();
+    const auto is_worth_copying = [&](const Access& access, int64_t matrices, int64_t rows,
+                                      int64_t other_rows) {
+      constexpr int64_t kFewestUses = 1024;
+      return !access.k_major && other_rows * (task.matrices / matrices) >= kFewestUses &&
+             can_copy(task, config, matrices, rows);
+    };
+    const bool may_copy_a =
+        !plain.copy_a && is_worth_copying(task.a, task.a_matrices, task.m, task.n);
+    const bool may_copy_b =
+        !plain.copy_b && is_worth_copying(task.b, task.b_matrices, task.n, task.m);
+    for (const auto& [a, b] : {std::pair(true, false), {false, true}, {true, true}}) {
+      if ((a && !may_copy_a) || (b && !may_copy_b)) continue;
+      Choice copying = plain;
+      copying.copy_a |= a;
+      copying.copy_b |= b;
+      add_variants(task, gpu, copying, choices);
+    }
   }
 
   double estimate(const Candidate& candidate) const override { return microseconds(candidate); }
@@ -30,7 +50,7 @@ struct Rules final : FamilyRules {
   /// has, a large GEMM is slower the more bytes its tile loads per multiplication.
   double sustained_slowdown(const Task& task, const Config& config) const override {
     constexpr double kSlowdownPerLoad = 16;  // 2% from 128x256 to 128x192
-    const bool at_power_limit = is_half(task.dtype) && !task.gated &&
+    const bool at_power_limit = config.facts().cut == CopyKind::None && !task.gated &&
                                 std::min({task.m, task.n, task.k}) >= 1024 &&
                                 product(task.matrices, task.m, task.n, task.k) > 1e11;
     if (!at_power_limit) return 1;

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "kernels/variant.h"
+#include "kernels/wgmma/load/transposer.cuh"
+#include "kernels/wgmma/math/plain.cuh"
+
+namespace tcmm::wgmma {
+
+/// wgmma drops the low 13 bits of each float32, which would bias a sum. So TMA rounds as it loads.
+struct IssueTf32 {
+  template <class C>
+  static TCMM_DEVICE void run(const Params& params, StageReader<C>& stages,
+                              typename C::Accumulators& accum, int k_tiles, bool continues) {
+    if constexpr (C::kKMajorOnly) {
+      stages.template issue_stages<MmaInput::Tf32>(accum, k_tiles, continues, continues);
+    } else {
+      const Transposer<C> transposer;
+      visit_bits<2>(params.variant, [&]<int kBits>(std::integral_constant<int, kBits>) {
+        using V = Variant<kBits>;
+        stages.template issue_stages<MmaInput::Tf32>(accum, k_tiles, continues, continues, [&] {
+          if constexpr (!V::kKMajorA || !V::kKMajorB)
+            transposer.template run<V::kKMajorA, V::kKMajorB>(params, stages.ring());
+        });
+      });
+    }
+  }
+};
+
+template <class C>
+class Mainloop<Math::Tf32, C> : public PlainMainloop<C, IssueTf32> {
+  using PlainMainloop<C, IssueTf32>::PlainMainloop;
+};
+
+}  // namespace tcmm::wgmma
