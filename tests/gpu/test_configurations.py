@@ -46,6 +46,7 @@ def test_more_tiles_than_the_gpu_holds_at_once(config, served):
     forms = [
         {"a": "N+aligned", "b": "T+aligned"},
         {"a": "T+aligned", "b": "N+aligned", "op": "linear", "addend": "row", "residual": True},
+        {"a": "N+aligned", "b": "N+aligned", "op": "addmm_", "out": "N+aligned", "wide_out": True},
     ]
     for path in served(config.name):
         grid = [path.case(22 * m + 5, 18 * n + 8, 2 * k + 8, **form) for form in forms]

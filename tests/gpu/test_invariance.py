@@ -25,7 +25,7 @@ PATHS = [
     path
     for family in ("default", "tiled", "wmma", "wgmma", "tiny")
     for path in FAMILIES[family]
-    if path.dtype in (*HALVES, torch.float32) and path.precision != "tf32"
+    if path.dtype in (*HALVES, torch.float32)
 ]
 ALL = slice(None)
 WINDOWS = [
@@ -56,7 +56,8 @@ def test_size_position_batch_layout_and_alignment(path, k):
     if path.precision:  # What one row needs, in scaling or repair, must not reach the others
         a[6, 0], b[0], a[700] = 1e30, 0, a[700] * 1e-20
     whole, exact = matmul(a, b), product(a, b)
-    expect_within(whole, exact, summation_bound(a, b) + rounding_bound(exact, torch.float32))
+    bound = summation_bound(a, b, path.precision) + rounding_bound(exact, torch.float32)
+    expect_within(whole, exact, bound)
     for rows, columns in WINDOWS:
         expect_equal(matmul(a[rows], b[:, columns]), whole[rows, columns], rows, columns)
     expect_equal(matmul(a[9], b), whole[9], "vector times matrix")

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import torch_tcmm
+from bench.method.tf32 import pytorch_tf32
 from tests.support import DEVICE
 from tests.support.checking import check
 from tests.support.paths import HALVES, TYPICAL, refusal
@@ -53,15 +54,15 @@ def test_a_dot_product_of_2_to_the_28_positive_terms(batch_invariant):
 @pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 2**24), (3, 5, 2**22 + 77), (96, 80, 2**20)])
 def test_positive_terms_are_summed_about_as_well_as_by_pytorch(served, m, n, k, batch_invariant):
     for path in served("default", FLOATS, batch_invariant=batch_invariant):
-        if path.precision == "tf32":
-            continue
         a, b = (torch.rand(side, k, device=DEVICE).to(path.dtype) for side in (m, n))
         exact = product(a, b.T)
         wide = {"out_dtype": torch.float32} if path.dtype in HALVES else {}
-        theirs = relative_error(torch.mm(a, b.T, **wide), exact)
+        on_tensor_cores = path.dtype in HALVES or path.precision == "tf32"
+        with pytorch_tf32(path.precision == "tf32"):
+            theirs = relative_error(torch.mm(a, b.T, **wide), exact)
         ours = relative_error(path.matmul(a, b.T, batch_invariant=batch_invariant, **wide), exact)
         # Invariant segments are long, to suit large outputs too, so tensor cores truncate more.
-        floor = 2**-11 if batch_invariant and path.dtype in HALVES else 1e-5
+        floor = 2**-11 if batch_invariant and on_tensor_cores else 1e-5
         assert ours <= max(floor, 10 * theirs), (path, ours, theirs)
 
 

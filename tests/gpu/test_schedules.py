@@ -1,4 +1,4 @@
-"""Multicast, blocked rasters, split-K within a cluster, and batches on the tiny family."""
+"""Multicast, blocked rasters, split-K within a cluster, stream-K, and batches on the tiny family."""
 
 import pytest
 
@@ -9,6 +9,7 @@ from tests.support.checking import check
 FAMILY_OF = {
     schedules.blocked_rasters: "wgmma",
     schedules.cluster_splits: "wgmma",
+    schedules.streamed_waves: "wgmma",
     schedules.tiny_batches: "tiny",
 }
 MULTICAST_CONFIGS = list(filter(schedules.can_multicast, paths.CONFIGS.values()))
@@ -72,7 +73,8 @@ def test_a_forced_multicast_is_the_one_planned(multicast):
 def test_the_planner_still_takes_each_schedule(make_cases):
     """Keeps a new fit of the cost model from turning `test_results` into skips."""
     reached = [bool(cases) for cases in cases_on_an_h100(make_cases)]
-    assert sum(reached) >= len(reached) * (1 if FAMILY_OF[make_cases] == "tiny" else 2 / 3)
+    shares = {schedules.tiny_batches: 1, schedules.streamed_waves: 1 / 6}  # Only large tiles stream
+    assert sum(reached) >= len(reached) * shares.get(make_cases, 2 / 3)
 
 
 def test_cluster_splits_meet_a_bias_an_activation_and_an_unaligned_output():

@@ -127,5 +127,6 @@ def tour():
         if config.family == "wgmma" and paths.served(name):
             path = paths.served(name)[0]
             yield from islice(schedules.cluster_splits(path, config), 1)
+            yield from islice(schedules.streamed_waves(path, config), 1)
             for multicast in schedules.MULTICASTS if schedules.can_multicast(config) else ():
                 yield next(schedules.multicast_cases(path, config, multicast))

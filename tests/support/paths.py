@@ -17,6 +17,7 @@ FLOATS = (*HALVES, torch.float32, torch.float64)
 COMPLEX = (torch.complex64, torch.complex128)
 INTEGERS = (torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64)
 SPLIT_MODES = ("bf16x6", "fp16x3")
+MODES = (*SPLIT_MODES, "tf32")
 # One of each kind of arithmetic, for tests that are too long to run on every dtype.
 TYPICAL = (torch.bfloat16, torch.float32, torch.int8, torch.int32)
 
@@ -51,10 +52,10 @@ def _paths(kernel, dtypes, float32_modes=()):
 
 # What each value of `kernel` promises on a Hopper card with a Hopper build.
 FAMILIES = {
-    "default": _paths(None, FLOATS + COMPLEX + INTEGERS, (*SPLIT_MODES, "tf32")),
+    "default": _paths(None, FLOATS + COMPLEX + INTEGERS, MODES),
     "tiled": _paths("tiled", FLOATS + INTEGERS),
     "wmma": _paths("wmma", HALVES),
-    "wgmma": _paths("wgmma", HALVES + INTEGERS, SPLIT_MODES),
+    "wgmma": _paths("wgmma", HALVES + INTEGERS, MODES),
     "cublas": _paths("cublas", FLOATS + COMPLEX, ("tf32",)),
     "tiny": _paths("tiny", FLOATS),
 }
@@ -77,7 +78,7 @@ def promised(kernel):
     if kernel in FAMILIES:
         return FAMILIES[kernel]
     config = CONFIGS[kernel]
-    precision = config.precision if config.precision in SPLIT_MODES else None
+    precision = config.precision if config.precision in MODES else None
     return [Path(kernel, dtype, precision) for dtype in config.dtypes]
 
 

@@ -7,6 +7,7 @@ from tests.support.variants import UNSPLIT, epilogues, layouts
 # Phrases of a plan's `reason`.
 SPLIT_ON_CHIP = "K is split within a block or cluster"
 BLOCKED_RASTER = "neighbouring blocks take a square of tiles"
+STREAM_K = "stream-K spreads the last wave"
 
 # The shapes of a multicast cluster, as blocks along M and along N.
 MULTICASTS = ((1, 2), (2, 1), (2, 2), (1, 4), (4, 1))
@@ -67,6 +68,27 @@ def blocked_rasters(path, config, gpu=None):
     for grids in (((8, 16), (8, 12)), ((10, 13), (9, 14), (11, 11))):
         shapes = [(down * m, across * n, deep * k) for deep in (16, 64) for down, across in grids]
         yield from _first_planned(path, shapes, forms, BLOCKED_RASTER, gpu)
+
+
+def streamed_waves(path, config, gpu=None):
+    """Last waves that are a tenth, a third and two thirds full, some of them the only wave."""
+    if only_gates(config.name):
+        return
+    m, n, k = paths.tile_of(config)
+    operands = {"a": "N+aligned", "b": "T+aligned"}
+    forms = [
+        *layouts("aligned"),
+        {**operands, "op": "linear", "addend": "row", "residual": True, "c": "N+aligned"},
+        {**operands, "op": "addmm_", "out": "N+aligned", "wide_out": True},
+        {**operands, "op": "matmul_out", "out": "N+odd"},
+    ]
+    for grids in (((12, 12), (14, 10)), ((11, 16), (5, 8)), ((9, 10), (10, 22))):
+        shapes = [
+            (down * m - 70, across * n - 8, deep * k + 8)
+            for deep in (40, 160)
+            for down, across in grids
+        ]
+        yield from _first_planned(path, shapes, forms, STREAM_K, gpu)
 
 
 def tiny_batches(path, config, gpu=None):

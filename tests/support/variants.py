@@ -39,6 +39,7 @@ def epilogues(dtype):
         {"op": "addmm_", "out": "T+step"},
         {"op": "linear", "addend": "row"},
         {"op": "linear", "addend": "row", "residual": True, "c": "N+offset"},
+        {"op": "linear", "addend": "row", "residual": True, "c": "N+aligned"},
     ]
     if dtype in WIDER:
         forms += [

@@ -10,7 +10,8 @@ namespace {
 std::string why_copied(const Access& access, const Config& config) {
   if (!access.contiguous) return "is strided along both dimensions";
   if (config.load == Load::ByLibrary) return "spans more than 2 GB";
-  return access.aligned ? "must be K-major" : "is not aligned to 16 bytes";
+  if (!access.aligned) return "is not aligned to 16 bytes";
+  return config.transposes() ? "is read faster when K-major" : "must be K-major";
 }
 
 class Clauses {
@@ -51,6 +52,7 @@ void add_schedule(const Pass& pass, const Gpu& gpu, Clauses& clauses) {
   const bool in_workspace = choice.split_k == SplitK::Workspace;
   clauses.add_if(choice.splits > 1, "to fill the GPU, K is split ",
                  in_workspace ? "through the workspace" : "within a block or cluster");
+  clauses.add_if(choice.split_k == SplitK::Stream, "stream-K spreads the last wave over the SMs");
   clauses.add_if(choice.multicast.blocks() > 1, choice.multicast.m, "x", choice.multicast.n,
                  " blocks share their loads");
   clauses.add_if(choice.blocked_raster, "neighbouring blocks take a square of tiles");
@@ -67,11 +69,10 @@ std::string reason_for(const Plan& plan, const Pass& pass, Precision precision) 
   const Config& config = pass.choice.config();
   Clauses clauses(options.kernel ? "forced by the kernel option"
                                  : rules_of(config.family).reason(config, task, plan.gpu));
-  const bool has_mode = plan.gpu.has_hopper_code && options.precision != Precision::Tf32;
   clauses.add_if(task.dtype == Dtype::F32 && precision != options.precision, "ieee runs because ",
                  name_of(options.precision),
-                 has_mode && !options.kernel
-                     ? " would not pay for splitting the operands at this size"
+                 plan.gpu.has_hopper_code && !options.kernel
+                     ? " would be no faster at this size"
                      : " is not available with this kernel, GPU and options");
   clauses.add_if(options.saves_memory, "memory ran out, so the operands are read in place");
   add_copies(pass, clauses);

@@ -21,7 +21,7 @@ Report report(const Plan& plan) {
                 .precision = std::string(name_of(precision)),
                 .shape = {whole.task.matrices, whole.task.m, whole.task.n, whole.task.k},
                 .tile = {config.tile.m, config.tile.n, config.tile.k},
-                .split_k = segments.count * choice.splits,
+                .split_k = segments.count * choice.splits * pass.stream.parts(),
                 .workspace_bytes = plan.workspace_bytes,
                 .reason = reason_for(plan, pass, precision)};
   if (whole.problem.transposed) std::swap(result.shape[1], result.shape[2]);

@@ -84,7 +84,10 @@ Reduction add_in_groups(const Matrix& partials, const Matrix& target, int64_t el
 int64_t segment_length(const Task& task, const Choice& choice) {
   const Units units = choice.config().facts().units;
   const bool on_cublas = units == Units::Library;
-  const int64_t longest = units == Units::TensorCores ? kLongestOnTensorCores : kLongestOnCudaCores;
+  // Tensor cores truncate once for each instruction, and TF32's takes half as many terms.
+  const int64_t longest = units != Units::TensorCores        ? kLongestOnCudaCores
+                          : choice.config().math == Math::Tf32 ? kLongestOnTensorCores / 2
+                                                             : kLongestOnTensorCores;
   if (task.k <= longest || is_integer(task.dtype)) return 0;
   if (task.options.batch_invariant) return longest;
   const Dtype accumulator = accumulator_of(task.dtype);

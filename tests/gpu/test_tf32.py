@@ -1,0 +1,76 @@
+"""TF32 on tcmm's own kernels is as accurate as cuBLAS's, on any data."""
+
+import pytest
+import torch
+
+from bench.method.tf32 import pytorch_tf32
+from tests.support import DEVICE
+from tests.support.paths import CONFIGS
+from tests.support.reference import expect_equal, product
+from tests.support.tensors import copy_as, normal
+
+pytestmark = pytest.mark.gpu
+
+KERNELS = [name for name, config in CONFIGS.items() if config.precision == "tf32"]
+
+
+def powers_of_two(*shape, span):
+    return torch.randint(-span, span + 1, shape, device=DEVICE).float().exp2()
+
+
+def with_opposite_scales(a, b):
+    scales = powers_of_two(len(b), span=40)
+    return a * scales, b / scales[:, None]
+
+
+def with_one_tiny_element_selected(a, b):
+    a[3, 5] = 1e-12
+    return a, torch.eye(*b.shape, device=DEVICE)
+
+
+DATA = {
+    "normal": lambda a, b: (a, b),
+    "positive": lambda a, b: (a.abs(), b.abs()),
+    "huge by tiny": lambda a, b: (a * 1e36, b * 1e-30),
+    "scaled lines": lambda a, b: (
+        a * powers_of_two(len(a), 1, span=50),
+        b * powers_of_two(b.shape[1], span=50),
+    ),
+    "scaled elements": lambda a, b: tuple(x * powers_of_two(*x.shape, span=40) for x in (a, b)),
+    "opposite scales": with_opposite_scales,
+    "softmax": lambda a, b: ((8 * a).softmax(1), b),
+    "gelu": lambda a, b: (torch.nn.functional.gelu(3 * a - 2), b),
+    "one tiny element": with_one_tiny_element_selected,
+}
+
+
+def errors(got, a, b):
+    """The rms and the largest error, each element's as a share of the sum of its terms' sizes."""
+    shares = ((got - product(a, b)) / product(a.abs(), b.abs())).nan_to_num(0, 1, 1).abs()
+    return shares.square().mean().sqrt().item(), shares.max().item()
+
+
+@pytest.mark.parametrize("layouts", ["NN", "NT", "TN"])
+@pytest.mark.parametrize("data", DATA)
+@pytest.mark.parametrize("kernel", ["wgmma", *KERNELS[-3:]])
+def test_the_error_is_within_a_tenth_of_cublas(served, kernel, data, layouts):
+    (path,) = (path for path in served(kernel) if path.precision == "tf32")
+    torch.manual_seed(0)
+    operands = DATA[data](*(normal(*s, dtype=path.dtype) for s in ((1536, 1024), (1024, 2048))))
+    a, b = map(copy_as, operands, layouts)
+    with pytorch_tf32(True):
+        theirs = errors(a @ b, a, b)
+    ours = errors(path.matmul(a, b), a, b)
+    assert ours[0] <= 1.1 * theirs[0] and ours[1] <= 1.1 * theirs[1], (ours, theirs)
+
+
+@pytest.mark.parametrize("layouts", ["NN", "NT", "TN", "TT"])
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_operands_are_rounded_to_nearest(served, kernel, layouts):
+    (path,) = served(kernel)
+    values = normal(256, 256, dtype=path.dtype)
+    bits = values.view(torch.int32)
+    rounded = ((bits + 0xFFF + (bits >> 13 & 1)) & -0x2000).view(torch.float32)
+    identity = torch.eye(256, device=DEVICE)
+    for operands in ((values, identity), (identity, values)):
+        expect_equal(path.matmul(*map(copy_as, operands, layouts)), rounded)
