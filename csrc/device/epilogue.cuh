@@ -33,19 +33,19 @@ TCMM_DEVICE void load_column(const Matrix& matrix, const Position& at, int rows,
 
 template <class Accum, int kRows>
 TCMM_DEVICE void store_column(const Matrix& matrix, int64_t offset, const Position& at, int rows,
-                              const Accum (&values)[kRows]) {
+                              const Accum (&values)[kRows], uint32_t skipped = 0) {
   visit_element_type<Accum>(matrix.dtype, [&]<class T>(T) {
     T* target = elements<T>(matrix) + offset + matrix.offset(at.batch, at.row, at.col);
 #pragma unroll
     for (int i = 0; i < kRows; ++i, step_by(target, matrix.row_stride)) {
-      if (i < rows) *target = static_cast<T>(values[i]);
+      if (i < rows && (skipped >> i & 1) == 0) *target = static_cast<T>(values[i]);
     }
   });
 }
 
 template <class Accum, int kRows>
 TCMM_DEVICE void apply_epilogue(const Epilogue& epilogue, const Position& at, int rows,
-                                Accum (&accum)[kRows]) {
+                                Accum (&accum)[kRows], uint32_t skipped = 0) {
   const auto combine = [&](const Matrix& matrix, auto operation) {
     if (!matrix.present()) return;
     Accum values[kRows];
@@ -62,20 +62,21 @@ TCMM_DEVICE void apply_epilogue(const Epilogue& epilogue, const Position& at, in
   combine(epilogue.addend, [&](Accum sum, Accum addend) {
     return multiply_add(value_of<Accum>(epilogue.beta), addend, sum);
   });
-  if (epilogue.preactivation.present()) store_column(epilogue.preactivation, 0, at, rows, accum);
+  if (epilogue.preactivation.present()) store_column(epilogue.preactivation, 0, at, rows, accum, skipped);
   activate(epilogue.activation, accum);
   combine(epilogue.multiplier, [](Accum sum, Accum factor) { return multiply(sum, factor); });
   combine(epilogue.residual, [](Accum sum, Accum residual) { return sum + residual; });
 }
 
-/// Applies the epilogue to `accum`, and stores the elements that lie inside the output.
+/// Applies the epilogue to `accum`, and stores the elements that lie inside the output, except for
+/// the rows whose bit is set in `skipped`.
 template <class Accum, int kRows>
-TCMM_DEVICE void finish_column(const Output& output, const Position& at, Accum (&accum)[kRows]) {
+TCMM_DEVICE void finish_column(const Output& output, const Position& at, Accum (&accum)[kRows], uint32_t skipped = 0) {
   const int rows = output.m - at.row;
   if (rows <= 0 || at.col >= output.n) return;
   if (!output.plain) [[unlikely]]
-    apply_epilogue(output.epilogue, at, rows, accum);
-  store_column(output.matrix, at.split * output.split_stride, at, rows, accum);
+    apply_epilogue(output.epilogue, at, rows, accum, skipped);
+  store_column(output.matrix, at.split * output.split_stride, at, rows, accum, skipped);
 }
 
 /// A few rows of a warp's accumulators, staged in shared memory to change from the kernel's

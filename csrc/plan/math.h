@@ -34,6 +34,7 @@ enum class CopyKind : uint8_t {
   Limbs,       ///< Integers to K-major planes of bytes
   Bf16Pieces,  ///< fp32 to three K-major planes of bf16
   Fp16Pieces,  ///< fp32 to two K-major planes of fp16
+  RealForm,    ///< complex64 to the K-major real matrix that stands for it: see steps/real_form.h
 };
 
 /// All that the planner knows about a Math.

@@ -18,6 +18,10 @@ struct Plan {
   std::optional<Pass> up;
   int64_t multiplier_bytes = 0;
 
+  /// A complex main pass runs as a real product, and has that product's choice: see
+  /// steps/real_form.h.
+  bool in_real_form = false;
+
   constexpr bool uses(Family family) const {
     return main.choice.config().family == family || (up && up->choice.config().family == family);
   }

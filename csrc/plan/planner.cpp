@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "plan/ranking.h"
+#include "plan/steps/real_form.h"
 #include "plan/steps/segments.h"
 #include "plan/steps/steps.h"
 
@@ -66,11 +67,23 @@ Plan plan_in_two_passes(const Problem& gated, const Gpu& gpu) {
   return plan;
 }
 
+/// Fills in the plan, or returns false if the product had better stay as it is.
+bool try_real_form(Plan& plan) {
+  const std::optional<Choice> choice = choose_real_form(plan.main, plan.gpu);
+  if (!choice) return false;
+  const RealForm form = real_form(plan.main, unknown_workspace());
+  plan.main.choice = *choice;
+  plan.in_real_form = true;
+  plan.workspace_bytes = form.bytes + workspace_of(plan_pass(form.product, plan.gpu), plan.gpu);
+  return true;
+}
+
 }  // namespace
 
 Plan make_plan(const Problem& problem, const Gpu& gpu) {
   check_limits(problem);
   Plan plan{.gpu = gpu, .main = make_pass(problem)};
+  if (try_real_form(plan)) return plan;
   Pass& pass = plan.main;
   const bool chosen = try_to_choose(pass, gpu);
   // With segments or a K of 0, the epilogue runs in the reduction kernel, which has no gate.
@@ -80,7 +93,7 @@ Plan make_plan(const Problem& problem, const Gpu& gpu) {
     if (!chosen) refuse_task(pass.task, gpu);
     plan.workspace_bytes = workspace_of(pass, gpu);
   }
-  return plan;  // The only return, so that this large struct is not copied
+  return plan;  // Every return names `plan`, so that this large struct is not copied
 }
 
 Pass plan_segment(const Problem& product, const Gpu& gpu) {

@@ -4,11 +4,13 @@
 #include "kernels/gate_backward/gate_backward.h"
 #include "kernels/reduce/reduce.h"
 #include "kernels/repack/repack.h"
+#include "kernels/tiled/repair.h"
 #include "kernels/tiled/tiled.h"
 #include "kernels/tiny/tiny.h"
 #include "kernels/wgmma/wgmma.h"
 #include "kernels/wmma/wmma.h"
 #include "plan/planner.h"
+#include "plan/steps/real_form.h"
 #include "plan/steps/segments.h"
 
 namespace tcmm {
@@ -38,7 +40,15 @@ void run_pass(const Pass& pass, void* workspace, const Queue& queue) {
   repack::launch(steps.a_copy, steps.b_copy, queue);
   if (steps.prefill) reduce::launch(*steps.prefill, queue);
   if (pass.problem.k > 0) launch_gemm(pass, steps, queue);
+  if (steps.doubts.tiles > 0) tiled::repair(steps, queue);
   if (steps.reduction) reduce::launch(*steps.reduction, queue);
+}
+
+void run_real_form(const Pass& pass, void* workspace, const Queue& queue) {
+  const RealForm form = real_form(pass, workspace);
+  repack::launch(form.a_copy, form.b_copy, queue);
+  run_pass(make_plan(form.product, queue.gpu).main, advance(workspace, form.bytes), queue);
+  if (form.epilogue) reduce::launch(*form.epilogue, queue);
 }
 
 }  // namespace
@@ -46,6 +56,7 @@ void run_pass(const Pass& pass, void* workspace, const Queue& queue) {
 void run(const Plan& plan, const Resources& resources) {
   if (is_empty(plan.main.problem)) return;
   const Queue queue{resources.stream, plan.gpu, resources.cublas};
+  if (plan.in_real_form) return run_real_form(plan.main, resources.workspace, queue);
   if (!plan.up) return run_pass(plan.main, resources.workspace, queue);
 
   Pass up = *plan.up;

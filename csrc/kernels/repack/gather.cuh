@@ -1,7 +1,6 @@
 #pragma once
 
 #include "device/dependent_launch.cuh"
-#include "device/pieces.cuh"
 #include "kernels/repack/jobs.cuh"
 
 // Reads an operand of any strides through shared memory, and hands each thread eight consecutive
@@ -60,49 +59,21 @@ struct CutIntoLimbs {
   }
 };
 
-struct FindLargest {
-  using Element = float;
+/// A row of complex numbers becomes two: dotted with the parts of another row, they give the real
+/// and the imaginary part of the product.
+struct ToRealForm {
+  using Element = float2;
 
-  static TCMM_DEVICE void use(const Copy& copy, const Place& at, const Group<float>& group) {
-    float largest = 0;
-#pragma unroll
-    for (const float x : group.value)
-      largest = fabsf(x) <= FLT_MAX ? fmaxf(largest, fabsf(x)) : largest;
-#pragma unroll
-    for (int mask = 1; mask < kGroupsPerRow; mask *= 2) {
-      largest = fmaxf(largest, __shfl_xor_sync(kAllLanes, largest, mask));
-    }
-    // Non-negative floats compare in the same order as their bits, so an integer atomicMax works.
-    if (at.inside && at.k % kTileK == 0) {
-      atomicMax(reinterpret_cast<int*>(&copy.ranges_of(at.batch)[at.row].largest),
-                __float_as_int(largest));
-    }
-  }
-};
-
-template <Math kMath>
-struct CutIntoPieces {
-  using Element = float;
-  using Mode = Pieces<kMath>;
-
-  static TCMM_DEVICE void use(const Copy& copy, const Place& at, const Group<float>& group) {
-    if (!at.inside) return;
-    RowRange& range = copy.ranges_of(at.batch)[at.row];
-    const float scale = power_of_two(Mode::shift(range.largest));
-    Group<typename Mode::Piece> planes[Mode::kCount];
-    int tiny_count = 0;
+  static TCMM_DEVICE void use(const Copy& copy, const Place& at, const Group<float2>& group) {
+    Group<float2> real;
+    Group<float2> imaginary;
 #pragma unroll
     for (int i = 0; i < kGroup; ++i) {
-      const float scaled = multiply(group.value[i], scale);
-      if (group.value[i] != 0 && fabsf(scaled) < Mode::kTiny) ++tiny_count;
-      float pieces[Mode::kCount];
-      Mode::cut(scaled, pieces);
-#pragma unroll
-      for (int plane = 0; plane < Mode::kCount; ++plane) planes[plane].value[i] = pieces[plane];
+      real.value[i] = {group.value[i].x, -group.value[i].y};
+      imaginary.value[i] = {group.value[i].y, group.value[i].x};
     }
-#pragma unroll
-    for (int plane = 0; plane < Mode::kCount; ++plane) write(copy, at, plane, planes[plane]);
-    if (tiny_count > 0) atomicAdd(&range.tiny_count, tiny_count);
+    write(copy, {at.batch, 2 * at.row, at.k, at.inside}, 0, real);
+    write(copy, {at.batch, 2 * at.row + 1, at.k, at.inside}, 0, imaginary);
   }
 };
 

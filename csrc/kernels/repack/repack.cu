@@ -1,5 +1,6 @@
 #include "kernels/repack/repack.h"
 
+#include "kernels/repack/cut.cuh"
 #include "kernels/repack/gather.cuh"
 #include "kernels/repack/realign.cuh"
 
@@ -12,34 +13,51 @@ struct Copies {
   const Copy* second;
   const Queue& queue;
 
-  void run(void (*kernel)(Jobs), Job (*make_job)(const Copy&), bool backwards = false) const {
-    const Jobs jobs{{make_job(first), second != nullptr ? make_job(*second) : Job{}}, backwards};
+  void run(void (*kernel)(Jobs), Job (*make_job)(const Copy&), Jobs jobs) const {
+    jobs.jobs[0] = make_job(first);
+    if (second != nullptr) jobs.jobs[1] = make_job(*second);
     tcmm::launch(kernel, {int64_t{jobs.jobs[0].blocks} + jobs.jobs[1].blocks, kThreads}, jobs,
                  queue);
   }
 
   template <class Use>
   void gather_as(bool backwards = false) const {
-    run(gather<Use>, gather_job<typename Use::Element>, backwards);
+    run(gather<Use>, gather_job<typename Use::Element>, {.backwards = backwards});
   }
 
-  /// Always cuts both operands. The second one's ranges follow the first's in memory, so one memset
-  /// clears both.
+  /// Always cuts both operands. It clears the memory between their ranges, and with it the ranges
+  /// of an operand that takes two passes.
   template <Math kMath>
   void cut_into_pieces() const {
-    const RowRange* end = second->ranges + second->batch.count() * second->source.rows;
-    check_cuda(
-        cudaMemsetAsync(first.ranges, 0, (end - first.ranges) * sizeof(RowRange), queue.stream),
-        "clearing the rows' ranges");
-    gather_as<FindLargest>();
-    gather_as<CutIntoPieces<kMath>>(true);
+    const auto end_of = [](const Copy& copy) {
+      return copy.ranges + copy.batch.count() * copy.source.rows;
+    };
+    const bool first_is_quick = is_cut_in_one_pass(first);
+    const bool second_is_quick = is_cut_in_one_pass(*second);
+    auto* zeros = reinterpret_cast<uint4*>(first_is_quick ? end_of(first) : first.ranges);
+    const int64_t chunks =
+        reinterpret_cast<uint4*>(second_is_quick ? second->ranges : end_of(*second)) - zeros;
+    const auto those = [&](bool quick) {
+      if (first_is_quick == second_is_quick) return *this;
+      return Copies{first_is_quick == quick ? first : *second, nullptr, queue};
+    };
+    if (first_is_quick || second_is_quick) {
+      those(true).run(cut_rows<kMath>, cut_rows_job,
+                      {.backwards = true, .zeros = zeros, .zero_chunks = chunks});
+    } else {
+      check_cuda(cudaMemsetAsync(zeros, 0, chunks * sizeof(uint4), queue.stream),
+                 "clearing the rows' ranges");
+    }
+    if (first_is_quick && second_is_quick) return;
+    those(false).template gather_as<FindLargest>();
+    those(false).template gather_as<CutIntoPieces<kMath>>(true);
   }
 
   void launch() const {
     const int size = size_of(first.source.matrix.dtype);
     switch (first.kind) {
       case CopyKind::None: return;
-      case CopyKind::Realign: return run(realign, realign_job, true);
+      case CopyKind::Realign: return run(realign, realign_job, {.backwards = true});
       case CopyKind::Gather:
         if (size == 1) return gather_as<Keep<uint8_t>>();
         if (size == 2) return gather_as<Keep<uint16_t>>();
@@ -51,6 +69,7 @@ struct Copies {
                          : gather_as<CutIntoLimbs<uint64_t>>();
       case CopyKind::Bf16Pieces: return cut_into_pieces<Math::Bf16x6>();
       case CopyKind::Fp16Pieces: return cut_into_pieces<Math::Fp16x3>();
+      case CopyKind::RealForm: return gather_as<ToRealForm>();
     }
   }
 };

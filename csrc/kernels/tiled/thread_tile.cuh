@@ -49,6 +49,12 @@ class ThreadTile {
 
   /// `at` is the corner of the block's tile.
   TCMM_DEVICE void store(const Output& output, const Position& at, void* shared) const {
+    drain(at, shared, [&](const Position& mine, auto& accum) { finish_column(output, mine, accum); });
+  }
+
+  /// Calls `finish` as a Strip does, for each of this warp's strips.
+  template <class Finish>
+  TCMM_DEVICE void drain(const Position& at, void* shared, Finish finish) const {
     auto& strip =
         static_cast<Strip<Accum, kStripRows, kStripColumns, kStripColumns>*>(shared)[warp_index()];
 #pragma unroll 1
@@ -64,8 +70,7 @@ class ThreadTile {
       });
       const Position corner{at.batch, at.row + warp_row_ + index / kAcross * kStripRows,
                             at.col + warp_col_ + index % kAcross * kStripColumns, at.split};
-      strip.drain(corner,
-                  [&](const Position& mine, auto& accum) { finish_column(output, mine, accum); });
+      strip.drain(corner, finish);
     }
   }
 

@@ -53,8 +53,9 @@ struct Params {
   bool symmetric;  ///< The fp32 modes must give the same bits when A and B change places
   Gemm gemm;
   BoxLoad boxes[Multicast::kMostBlocks][kMaxBoxes];  ///< For each rank
-  Copy a_copy;  ///< The fp32 modes recompute doubtful elements from the copies' sources
+  Copy a_copy;  ///< The fp32 modes read the ranges of the copies' rows
   Copy b_copy;
+  Doubts doubts;
 };
 
 /// The configurations are spread over several files, so that they compile in parallel.

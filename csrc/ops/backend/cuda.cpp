@@ -17,6 +17,7 @@
 #include "plan/families/rules.h"
 #include "plan/halves.h"
 #include "plan/planner.h"
+#include "plan/steps/real_form.h"
 #include "runtime/probe.h"
 #include "runtime/run.h"
 
@@ -159,7 +160,8 @@ const char* why_cublas_runs(const Call& call, const Checked& checked, const Outp
   // and options alone rule out most calls, which saves describing them twice.
   const Task any_shape{.dtype = to_dtype(call.a.scalar_type()), .options = options};
   if (cublas_rules().claim(any_shape, gpu) == nullptr) return nullptr;
-  return cublas_rules().claim(make_pass(Description(call, checked, outputs).first()).task, gpu);
+  const Pass pass = make_pass(Description(call, checked, outputs).first());
+  return choose_real_form(pass, gpu) ? nullptr : cublas_rules().claim(pass.task, gpu);
 }
 
 std::optional<Report> run_on_gpu(const Call& call, const Checked& checked, const Outputs& outputs) {

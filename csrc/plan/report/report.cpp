@@ -3,11 +3,26 @@
 #include "core/enumerators.h"
 #include "plan/planner.h"
 #include "plan/report/reasons.h"
+#include "plan/steps/real_form.h"
 #include "plan/steps/segments.h"
 
 namespace tcmm {
+namespace {
+
+Report report_of_real_form(const Plan& plan) {
+  const Pass& whole = plan.main;
+  Report result = report(make_plan(real_form(whole, unknown_workspace()).product, plan.gpu));
+  result.shape = {whole.task.matrices, whole.task.m, whole.task.n, whole.task.k};
+  if (whole.problem.transposed) std::swap(result.shape[1], result.shape[2]);
+  result.workspace_bytes = plan.workspace_bytes;
+  result.reason += "; complex64 runs as one float32 product, of twice the width and twice the K";
+  return result;
+}
+
+}  // namespace
 
 Report report(const Plan& plan) {
+  if (plan.in_real_form) return report_of_real_form(plan);
   const Pass& whole = plan.main;
   const Segments segments = whole.segment_length > 0 ? cut_into_segments(whole, unknown_workspace())
                                                      : Segments{.count = 1};

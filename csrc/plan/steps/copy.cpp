@@ -44,6 +44,7 @@ Dtype copied_dtype(CopyKind kind, Dtype source) {
     case CopyKind::Bf16Pieces: return Dtype::BF16;
     case CopyKind::Fp16Pieces: return Dtype::F16;
     case CopyKind::None:
+    case CopyKind::RealForm:
     case CopyKind::Realign:
     case CopyKind::Gather: break;
   }

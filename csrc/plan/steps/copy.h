@@ -8,9 +8,10 @@
 namespace tcmm {
 
 /// What the fp32 modes know about a row of an operand.
-struct alignas(8) RowRange {
-  float largest;   ///< The largest finite magnitude, from which the row's scale follows
+struct alignas(16) RowRange {
+  float largest;   ///< The largest magnitude, or NaN if the row has one. The scale follows from it
   int tiny_count;  ///< Elements so far below it that their pieces may lose bits
+  unsigned long long total;  ///< The sum of the scaled magnitudes, rounded up to whole units
 };
 
 /// A copy of an operand in the workspace. The target's planes are stacked as further rows.

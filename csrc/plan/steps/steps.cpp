@@ -81,8 +81,11 @@ Steps lay_out(const Pass& pass, void* workspace) {
   if (choice.copy_a) steps.a_copy = redirect(steps.gemm.a, pass, arena);
   if (choice.copy_b) steps.b_copy = redirect(steps.gemm.b, pass, arena);
   if (math.pieces > 1) {
+    // The copy kernels clear all that lies between the two operands' ranges.
     place_ranges(steps.a_copy, arena);
+    steps.doubts = place_counters(steps.gemm, arena);
     place_ranges(steps.b_copy, arena);
+    place_masks(steps.doubts, arena);
   }
   rules_of(choice.config().family).add_steps(pass, arena, steps);
   steps.workspace_bytes = arena.used();

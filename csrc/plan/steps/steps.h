@@ -7,6 +7,7 @@
 #include "plan/pass.h"
 #include "plan/steps/arena.h"
 #include "plan/steps/copy.h"
+#include "plan/steps/doubts.h"
 #include "plan/steps/gemm.h"
 
 namespace tcmm {
@@ -31,6 +32,7 @@ struct Steps {
   std::optional<Reduction> reduction;
   Precision precision = Precision::Ieee;  ///< The mode that the GEMM runs in
   int64_t workspace_bytes = 0;
+  Doubts doubts;  ///< Of the fp32 modes, whose GEMM is followed by a repair
 };
 
 /// Places the pass's copies and partial sums in `workspace`, which may be null.

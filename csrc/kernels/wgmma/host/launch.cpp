@@ -33,7 +33,8 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
                 .symmetric = task.options.batch_invariant,
                 .gemm = gemm,
                 .a_copy = steps.a_copy,
-                .b_copy = steps.b_copy};
+                .b_copy = steps.b_copy,
+                .doubts = steps.doubts};
   if (choice.config().load == Load::Tma) describe_loads(pass, layout, params);
   if (path == StorePath::Tma) describe_stores(pass, params);
 

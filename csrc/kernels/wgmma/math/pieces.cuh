@@ -14,7 +14,7 @@ template <Math kMath, class C>
 class Mainloop<kMath, C> {
  public:
   using Accumulators = typename C::Accumulators;
-  using Correction = Repair<kMath>;
+  using Correction = Unscale<kMath>;
 
   TCMM_DEVICE Mainloop(const Params& params, uint32_t shared, int warpgroup_row)
       : params_(params), stages_(params, shared, warpgroup_row) {}

@@ -4,30 +4,10 @@
 #include "device/pieces.cuh"
 #include "kernels/wgmma/params.h"
 
+// The fp32 modes undo their scaling, and find the elements that need repair: those that are not
+// finite, whose fp32 sum might have overflowed, or where bits lost from tiny inputs could exceed
+// the rounding error. These tests depend only on the element's own row and column.
 namespace tcmm::wgmma {
-
-/// One element as the tiled kernel computes it.
-TCMM_DEVICE float ieee_dot(const Params& params, const BatchIndex& batch, int row, int col) {
-  constexpr int kAtOnce = 8;
-  const Matrix& a = params.a_copy.source.matrix;
-  const Matrix& b = params.b_copy.source.matrix;
-  const float* left = elements<float>(a) + a.offset(batch, row, 0);
-  const float* right = elements<float>(b) + b.offset(batch, col, 0);
-  float sum = 0;
-#pragma unroll 1
-  for (int left_over = params.gemm.k; left_over > 0 && !isnan(sum); left_over -= kAtOnce) {
-    float x[kAtOnce];
-    float y[kAtOnce];
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i, left += a.col_stride, right += b.col_stride) {
-      x[i] = i < left_over ? *left : 0;
-      y[i] = i < left_over ? *right : 0;
-    }
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) sum = fmaf(x[i], y[i], sum);
-  }
-  return sum;
-}
 
 /// How a row of A or a column of B was scaled, and how much it may have lost.
 struct alignas(16) Scaling {
@@ -35,69 +15,106 @@ struct alignas(16) Scaling {
   float scaled_largest;
   float loss_per_unit;  ///< Times the other operand's `scaled_largest`, it bounds the loss
   int unshift;
+  float most_loss;  ///< Bounds the loss of the other operand, however many tiny elements that has
 };
 
-template <Math kMath>
-TCMM_DEVICE Scaling scaling_of(const Copy& copy, const BatchIndex& batch, int row) {
-  using Mode = Pieces<kMath>;
-  const RowRange range = copy.ranges_of(batch)[min(row, copy.source.rows - 1)];
-  const int shift = Mode::shift(range.largest);
-  return {range.largest, range.largest * power_of_two(shift), range.tiny_count * Mode::kLossBound,
-          -shift};
+/// The shift may be outside float32's exponents, so it is applied in two halves.
+TCMM_DEVICE float shifted(float value, int shift) {
+  return multiply(multiply(value, power_of_two(shift >> 1)), power_of_two(shift - (shift >> 1)));
 }
 
-/// Undoes the scaling of rows and columns. An element is repaired, that is, recomputed in plain
-/// fp32, when it is not finite, when an fp32 sum might have overflowed, or when bits lost from tiny
-/// inputs could exceed its rounding error. These tests depend only on the element's own row and
+/// Whether a scaled sum is finite, and so is every partial sum in plain fp32.
+TCMM_DEVICE bool is_in_range(float sum, const Scaling& row, const Scaling& column,
+                             float safe_term) {
+  return fabsf(sum) <= FLT_MAX && row.largest * column.largest <= safe_term;
+}
+
+/// The loss if each tiny element of `lossy` met the largest element of `other`.
+TCMM_DEVICE float rough_loss(const Scaling& lossy, const Scaling& other) {
+  return multiply(lossy.loss_per_unit, other.scaled_largest);
+}
+
+/// A quick test that clears nearly every element of ordinary data.
+TCMM_DEVICE bool is_plainly_right(float sum, const Scaling& row, const Scaling& column,
+                                  float safe_term) {
+  return fabsf(sum) >= rough_loss(row, column) + rough_loss(column, row) &&
+         is_in_range(sum, row, column, safe_term);
+}
+
+/// The full test, which clears all that the quick one does.
+TCMM_DEVICE bool is_right(float sum, const Scaling& row, const Scaling& column, float safe_term) {
+  // The sum is then NaN too, as it would be in fp32.
+  if (isnan(row.largest) || isnan(column.largest)) return true;
+  const float loss = fminf(rough_loss(row, column), column.most_loss) +
+                     fminf(rough_loss(column, row), row.most_loss);
+  // Below FLT_MIN, fp32's own rounding error stops shrinking.
+  return (fabsf(sum) >= loss || shifted(loss, row.unshift + column.unshift) <= FLT_MIN) &&
+         is_in_range(sum, row, column, safe_term);
+}
+
+/// The whole warp calls this for one strip. `rows` has a bit for each doubtful row of the lane's
 /// column.
-template <int kRows>
-TCMM_DEVICE void unscale_and_repair(const Params& params, const Position& at,
-                                    const Scaling (&rows)[kRows], const Scaling& column,
-                                    float (&accum)[kRows]) {
-  const int rows_inside =
-      at.col < params.gemm.output.n ? min(params.gemm.output.m - at.row, kRows) : 0;
-  const float safe_term = __fdividef(0.5f * FLT_MAX, params.gemm.k);
-  uint32_t doubtful = 0;
-#pragma unroll
-  for (int i = 0; i < kRows; ++i) {
-    const Scaling row = rows[i];
-    const float loss = multiply(row.loss_per_unit, column.scaled_largest) +
-                       multiply(column.loss_per_unit, row.scaled_largest);
-    if (!(fabsf(accum[i]) >= loss && fabsf(accum[i]) <= FLT_MAX &&
-          row.largest * column.largest <= safe_term))
-      doubtful |= 1 << i;
-    // The total shift may be outside float32's exponents, so it is applied in two halves.
-    const int shift = row.unshift + column.unshift;
-    accum[i] =
-        multiply(multiply(accum[i], power_of_two(shift >> 1)), power_of_two(shift - (shift >> 1)));
-  }
-  doubtful &= (1 << rows_inside) - 1;
-  for (; doubtful != 0; doubtful &= doubtful - 1) {
-    const int index = __ffs(doubtful) - 1;
-    const float repaired = ieee_dot(params, at.batch, at.row + index, at.col);
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) accum[i] = i == index ? repaired : accum[i];
-  }
+TCMM_DEVICE void record(const Doubts& doubts, const Batch& batch, const Position& at,
+                        uint32_t rows) {
+  constexpr uint32_t kSide = Doubts::kTileSide;
+  const auto matrix = static_cast<uint32_t>(
+      at.batch[0] + batch.extent[0] * (at.batch[1] + batch.extent[1] * at.batch[2]));
+  const uint32_t tile =
+      (matrix * doubts.down.value() + at.row / kSide) * doubts.across.value() + at.col / kSide;
+  doubts.masks[tile][at.row % kSide / Doubts::kStripRows][at.col % kSide] = rows;
+  if (lane_index() == 0 && atomicOr(&doubts.strips[tile], Doubts::strip_bit(at.row, at.col)) == 0)
+    doubts.list[atomicAdd(&doubts.counters->listed, 1)] = tile;
 }
 
 /// The Correction of the fp32 modes.
 template <Math kMath>
-struct Repair {
+struct Unscale {
   using Factor = Scaling;
 
   static TCMM_DEVICE Scaling of_row(const Params& params, const BatchIndex& batch, int row) {
-    return scaling_of<kMath>(params.a_copy, batch, row);
+    return scaling_of(params.a_copy, batch, row);
   }
 
   static TCMM_DEVICE Scaling of_column(const Params& params, const BatchIndex& batch, int col) {
-    return scaling_of<kMath>(params.b_copy, batch, col);
+    return scaling_of(params.b_copy, batch, col);
   }
 
-  template <int kRows>
-  static TCMM_DEVICE void apply(const Params& params, const Position& at,
-                                const Scaling (&rows)[kRows], const Scaling& column,
-                                float (&accum)[kRows]) {
-    unscale_and_repair(params, at, rows, column, accum);
+  /// Returns a bit for each row that must not be stored, since the repair may still need the addend
+  /// that lies there.
+  static TCMM_DEVICE uint32_t apply(const Params& params, const Position& at,
+                                    const Scaling (&rows)[Doubts::kStripRows],
+                                    const Scaling& column, float (&accum)[Doubts::kStripRows]) {
+    constexpr int kRows = Doubts::kStripRows;
+    const Gemm& gemm = params.gemm;
+    const float safe_term = __fdividef(0.5f * FLT_MAX, gemm.k);
+    bool is_plain = true;
+#pragma unroll
+    for (int i = 0; i < kRows; ++i)
+      is_plain &= is_plainly_right(accum[i], rows[i], column, safe_term);
+
+    uint32_t doubtful = 0;
+    if (!__all_sync(kAllLanes, is_plain)) [[unlikely]] {
+#pragma unroll
+      for (int i = 0; i < kRows; ++i)
+        doubtful |= is_right(accum[i], rows[i], column, safe_term) ? 0 : 1 << i;
+      doubtful &= at.col < gemm.output.n ? (1 << min(gemm.output.m - at.row, kRows)) - 1 : 0;
+      if (__any_sync(kAllLanes, doubtful != 0)) record(params.doubts, gemm.batch, at, doubtful);
+    }
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) accum[i] = shifted(accum[i], rows[i].unshift + column.unshift);
+    return doubtful;
+  }
+
+ private:
+  static TCMM_DEVICE Scaling scaling_of(const Copy& copy, const BatchIndex& batch, int row) {
+    constexpr float kLossBound = Pieces<kMath>::kLossBound;
+    const RowRange range = copy.ranges_of(batch)[min(row, copy.source.rows - 1)];
+    const int shift = shift_for<kMath>(range.largest);
+    return {.largest = range.largest,
+            .scaled_largest = range.largest * power_of_two(shift),
+            .loss_per_unit = range.tiny_count * kLossBound,
+            .unshift = -shift,
+            .most_loss = multiply(__ull2float_ru(range.total), kUnitOfTotal<kMath> * kLossBound)};
   }
 };
 

@@ -52,12 +52,14 @@ TCMM_DEVICE void store_by_strips(const typename C::Accumulators& accum, const Pa
       }
     });
     strip.drain(corner, [&](const Position& mine, auto& column) {
+      uint32_t skipped = 0;
       if constexpr (kCorrects) {
+        static_assert(kWidth == Doubts::kStripColumns);
         const Factor factor = next_column;
         next_column = Correction::of_column(params, at.batch, mine.col + kWidth);
-        Correction::apply(params, mine, staged.rows, factor, column);
+        skipped = Correction::apply(params, mine, staged.rows, factor, column);
       }
-      finish_column(output, mine, column);
+      finish_column(output, mine, column, skipped);
     });
   }
 }
