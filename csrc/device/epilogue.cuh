@@ -62,7 +62,8 @@ TCMM_DEVICE void apply_epilogue(const Epilogue& epilogue, const Position& at, in
   combine(epilogue.addend, [&](Accum sum, Accum addend) {
     return multiply_add(value_of<Accum>(epilogue.beta), addend, sum);
   });
-  if (epilogue.preactivation.present()) store_column(epilogue.preactivation, 0, at, rows, accum, skipped);
+  if (epilogue.preactivation.present())
+    store_column(epilogue.preactivation, 0, at, rows, accum, skipped);
   activate(epilogue.activation, accum);
   combine(epilogue.multiplier, [](Accum sum, Accum factor) { return multiply(sum, factor); });
   combine(epilogue.residual, [](Accum sum, Accum residual) { return sum + residual; });
@@ -71,7 +72,8 @@ TCMM_DEVICE void apply_epilogue(const Epilogue& epilogue, const Position& at, in
 /// Applies the epilogue to `accum`, and stores the elements that lie inside the output, except for
 /// the rows whose bit is set in `skipped`.
 template <class Accum, int kRows>
-TCMM_DEVICE void finish_column(const Output& output, const Position& at, Accum (&accum)[kRows], uint32_t skipped = 0) {
+TCMM_DEVICE void finish_column(const Output& output, const Position& at, Accum (&accum)[kRows],
+                               uint32_t skipped = 0) {
   const int rows = output.m - at.row;
   if (rows <= 0 || at.col >= output.n) return;
   if (!output.plain) [[unlikely]]

@@ -11,6 +11,7 @@
 #include "kernels/wmma/wmma.h"
 #include "plan/planner.h"
 #include "plan/steps/real_form.h"
+#include "plan/steps/retry.h"
 #include "plan/steps/segments.h"
 
 namespace tcmm {
@@ -27,6 +28,15 @@ void launch_gemm(const Pass& pass, const Steps& steps, const Queue& queue) {
   }
 }
 
+void settle_doubts(const Pass& pass, const Steps& steps, const Queue& queue) {
+  if (has_retry(pass)) {
+    const Retry retry = retry_of(pass, steps);
+    repack::cut_again(retry.steps, queue);
+    launch_gemm(retry.pass, retry.steps, queue);
+  }
+  tiled::repair(steps, queue);
+}
+
 void run_pass(const Pass& pass, void* workspace, const Queue& queue) {
   if (pass.segment_length > 0) {
     const Segments segments = cut_into_segments(pass, workspace);
@@ -40,7 +50,7 @@ void run_pass(const Pass& pass, void* workspace, const Queue& queue) {
   repack::launch(steps.a_copy, steps.b_copy, queue);
   if (steps.prefill) reduce::launch(*steps.prefill, queue);
   if (pass.problem.k > 0) launch_gemm(pass, steps, queue);
-  if (steps.doubts.tiles > 0) tiled::repair(steps, queue);
+  if (steps.doubts.tiles > 0) settle_doubts(pass, steps, queue);
   if (steps.reduction) reduce::launch(*steps.reduction, queue);
 }
 

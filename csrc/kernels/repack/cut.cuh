@@ -5,6 +5,7 @@
 
 #include "device/pieces.cuh"
 #include "kernels/repack/gather.cuh"
+#include "plan/steps/condition.h"
 
 // Cuts fp32 operands into planes of pieces, and finds each row's RowRange. A row's scale follows
 // from its largest element, so the row must be read before any of it is cut. Both ways of doing so
@@ -44,9 +45,16 @@ struct Tally {
   }
 };
 
+/// Where the first piece of an element goes.
 template <Math kMath>
-TCMM_DEVICE void cut_group(const Copy& copy, const Place& at, const Group<float>& group,
-                           float largest, Tally& tally) {
+TCMM_DEVICE auto* target_of(const Copy& copy, const BatchIndex& batch, int row, int k) {
+  const Matrix& target = copy.target.matrix;
+  return elements<typename Pieces<kMath>::Piece>(target) + target.offset(batch, row, 0) + k;
+}
+
+template <Math kMath>
+TCMM_DEVICE void cut_group(const Copy& copy, typename Pieces<kMath>::Piece* target,
+                           const Group<float>& group, float largest, Tally& tally) {
   using Mode = Pieces<kMath>;
   const float scale = power_of_two(shift_for<kMath>(largest));
   Group<typename Mode::Piece> planes[Mode::kCount];
@@ -63,7 +71,21 @@ TCMM_DEVICE void cut_group(const Copy& copy, const Place& at, const Group<float>
   }
   tally.total += __float2uint_ru(total * (1 / kUnitOfTotal<kMath>));
 #pragma unroll
-  for (int plane = 0; plane < Mode::kCount; ++plane) write(copy, at, plane, planes[plane]);
+  for (const auto& plane : planes) {
+    *reinterpret_cast<Group<typename Mode::Piece>*>(target) = plane;
+    step_by(target, copy.target.rows * copy.target.matrix.row_stride);
+  }
+}
+
+/// Cuts the group that `gather` gave this thread.
+template <Math kMath>
+TCMM_DEVICE Tally cut_gathered(const Copy& copy, const Place& at, const Group<float>& group) {
+  Tally tally;
+  if (at.inside) {
+    cut_group<kMath>(copy, target_of<kMath>(copy, at.batch, at.row, at.k), group,
+                     copy.ranges_of(at.batch)[at.row].largest, tally);
+  }
+  return tally;
 }
 
 /// The range that a thread of `gather` reports to, if it is the first in its row of the tile.
@@ -85,18 +107,47 @@ struct CutIntoPieces {
   using Element = float;
 
   static TCMM_DEVICE void use(const Copy& copy, const Place& at, const Group<float>& group) {
-    Tally tally;
-    if (at.inside)
-      cut_group<kMath>(copy, at, group, copy.ranges_of(at.batch)[at.row].largest, tally);
-    tally.add_to(range_if_first(copy, at), kGroupsPerRow);
+    cut_gathered<kMath>(copy, at, group).add_to(range_if_first(copy, at), kGroupsPerRow);
   }
 };
+
+/// A retry keeps the ranges that fp16x3 found. They bound bf16x6's, whose tiny elements are fewer.
+struct CutAgain {
+  using Element = float;
+
+  static TCMM_DEVICE void use(const Copy& copy, const Place& at, const Group<float>& group) {
+    cut_gathered<Math::Bf16x6>(copy, at, group);
+  }
+};
+
+struct Recut {
+  Job jobs[2];
+  Condition condition;
+};
+
+constexpr int kRecutBlocksPerSm = 4;
+
+/// Its blocks are persistent, so that it ends quickly when it has nothing to do.
+__global__ __launch_bounds__(kThreads,
+                             kRecutBlocksPerSm) void recut(const __grid_constant__ Recut step) {
+  wait_for_previous_kernel();
+  let_next_kernel_start();
+  if (!step.condition.holds()) return;
+#pragma unroll 1
+  for (const Job& job : step.jobs) {
+#pragma unroll 1
+    for (uint32_t index = blockIdx.x; index < job.units; index += gridDim.x) {
+      gather_tile<CutAgain>(job, index, [] {});
+      __syncthreads();
+    }
+  }
+}
 
 constexpr int kGroupsPerThread = 4;
 constexpr int kFewestThreadsPerRow = 8;
 
 inline bool is_cut_in_one_pass(const Copy& copy) {
-  return copy.source.access.k_major && copy.source.access.aligned;
+  return copy.source.access.k_major && copy.source.access.aligned && copy.k % 4 == 0;
 }
 
 /// A unit is a row, and `across` counts the threads that share one.
@@ -108,19 +159,18 @@ inline Job cut_rows_job(const Copy& copy) {
           ceil_div(rows, kThreads / threads)};
 }
 
-/// `left` elements remain in the row. Zeros follow them.
+/// `left` elements, a multiple of 4, remain in the row. Zeros follow them.
 TCMM_DEVICE Group<float> load_group(const float* source, int left) {
-  if (left >= kGroup) return *reinterpret_cast<const Group<float>*>(source);
-  Group<float> group;
-#pragma unroll
-  for (int i = 0; i < kGroup; ++i) group.value[i] = i < left ? source[i] : 0;
-  return group;
+  const auto* quads = reinterpret_cast<const float4*>(source);
+  const float4 low = left > 0 ? quads[0] : float4{};
+  const float4 high = left > 4 ? quads[1] : float4{};
+  return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
 }
 
 /// Cuts aligned K-major rows in one pass, by holding them in registers. Of a row that is too long
 /// for that, the rest is read again, mostly from L2.
 template <Math kMath>
-__global__ __launch_bounds__(kThreads, 4) void cut_rows(const __grid_constant__ Jobs jobs) {
+__global__ __launch_bounds__(kThreads, 3) void cut_rows(const __grid_constant__ Jobs jobs) {
   __shared__ RowRange ranges[kThreads / kFewestThreadsPerRow];
   uint32_t block = 0;
   const Job& job = jobs.for_this_block(block);
@@ -163,6 +213,7 @@ __global__ __launch_bounds__(kThreads, 4) void cut_rows(const __grid_constant__ 
   __syncthreads();
 
   const float largest = ranges[slot].largest;
+  auto* target = target_of<kMath>(copy, batch, row, 0);
   Tally tally;
 #pragma unroll 1
   for (int index = 0; index < spans; ++index) {
@@ -171,7 +222,7 @@ __global__ __launch_bounds__(kThreads, 4) void cut_rows(const __grid_constant__ 
 #pragma unroll
     for (int i = 0; i < kGroupsPerThread; ++i) {
       if (place_of(i) < k - first)
-        cut_group<kMath>(copy, {batch, row, first + place_of(i), true}, groups[i], largest, tally);
+        cut_group<kMath>(copy, target + first + place_of(i), groups[i], largest, tally);
     }
   }
   tally.add_to(range, lanes);

@@ -85,16 +85,15 @@ Job gather_job(const Copy& copy) {
   return {copy, Divisor(across), Divisor(down), tiles, tiles};
 }
 
-template <class Use>
-__global__ __launch_bounds__(kThreads) void gather(const __grid_constant__ Jobs jobs) {
+/// `ready()` runs before the first access to memory.
+template <class Use, class Ready>
+TCMM_DEVICE void gather_tile(const Job& job, uint32_t index, Ready ready) {
   using T = typename Use::Element;
   constexpr int kRows = kTileRows<T>;
   constexpr int kPerThread = kRows * kTileK / kThreads;
   // A pitch of an odd number of words spreads both rows and columns over the banks.
   __shared__ T tile[kRows][kTileK + ceil_div(4, sizeof(T))];
 
-  uint32_t index = 0;
-  const Job& job = jobs.for_this_block(index);
   const Copy& copy = job.copy;
   const Matrix& matrix = copy.source.matrix;
   const int first_k = static_cast<int>(job.across.pop_digit(index)) * kTileK;
@@ -116,8 +115,7 @@ __global__ __launch_bounds__(kThreads) void gather(const __grid_constant__ Jobs 
 #pragma unroll
     for (int i = 0; i < kPerThread; ++i) tile[row + i * row_step][k + i * k_step] = values[i];
   };
-  wait_for_previous_kernel();
-  let_next_kernel_start();
+  ready();
   if (copy.source.access.k_major) {
     read(thread / kTileK, thread % kTileK, kThreads / kTileK, 0);
   } else {
@@ -135,6 +133,16 @@ __global__ __launch_bounds__(kThreads) void gather(const __grid_constant__ Jobs 
     const bool inside = first_row + row < copy.source.rows && first_k + k < copy.k;
     Use::use(copy, {batch, first_row + row, first_k + k, inside}, group);
   }
+}
+
+template <class Use>
+__global__ __launch_bounds__(kThreads) void gather(const __grid_constant__ Jobs jobs) {
+  uint32_t index = 0;
+  const Job& job = jobs.for_this_block(index);
+  gather_tile<Use>(job, index, [] {
+    wait_for_previous_kernel();
+    let_next_kernel_start();
+  });
 }
 
 }  // namespace tcmm::repack

@@ -82,4 +82,10 @@ void launch(const Copy& a, const Copy& b, const Queue& queue) {
   Copies{b, nullptr, queue}.launch();
 }
 
+void cut_again(const Steps& retry, const Queue& queue) {
+  const Recut step{{gather_job<float>(retry.a_copy), gather_job<float>(retry.b_copy)},
+                   retry.condition};
+  tcmm::launch(recut, {int64_t{queue.gpu.sm_count} * kRecutBlocksPerSm, kThreads}, step, queue);
+}
+
 }  // namespace tcmm::repack

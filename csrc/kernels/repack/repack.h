@@ -8,4 +8,7 @@ namespace tcmm::repack {
 /// Makes the copies whose kind is not None; in one launch when they are of the same kind.
 void launch(const Copy& a, const Copy& b, const Queue& queue);
 
+/// Cuts both operands of a retry, if its condition holds.
+void cut_again(const Steps& retry, const Queue& queue);
+
 }  // namespace tcmm::repack

@@ -15,8 +15,8 @@ constexpr int config_named(std::string_view name) {
   return static_cast<int>(std::ranges::find(kConfigs, name, &Config::name) - kConfigs.begin());
 }
 
-/// A block repairs a patch: a whole tile of the record, or a part of one when the doubtful tiles
-/// are too few to fill the GPU.
+/// A block repairs a patch: a whole tile of the record, or a part of one when the tiles that are
+/// left are too few to fill the GPU.
 constexpr int kWhole = config_named("tiled_128x128");
 constexpr int kPart = config_named("tiled_32x64");
 constexpr int kThreads = kConfigs[kWhole].subtiles();
@@ -32,7 +32,7 @@ constexpr int kPatchesPerTile = Doubts::kTileSide * Doubts::kTileSide / kArea<kC
 
 /// Up to this many elements of a patch are quicker to compute one by one.
 template <int kConfig>
-constexpr int kFew = kArea<kConfig> / TCMM_FEW;
+constexpr int kFew = Doubts::kFewInTile / kPatchesPerTile<kConfig>;
 
 struct Repair {
   Gemm gemm;  ///< With the operands that the pieces were cut from
@@ -41,8 +41,8 @@ struct Repair {
 
 struct Shared {
   alignas(16) char stages[std::max(shared_bytes(kConfigs[kWhole]), shared_bytes(kConfigs[kPart]))];
-  Doubts::Mask mask;             ///< The patch's part of its tile's, from the patch's corner
-  uchar2 places[kFew<kWhole>];   ///< The row and column of each element, if they are few
+  Doubts::Mask mask;            ///< The patch's part of its tile's, from the patch's corner
+  uchar2 places[kFew<kWhole>];  ///< The row and column of each element, if they are few
   int count;
   uint32_t next_item;
 };
@@ -55,7 +55,7 @@ template <int kConfig>
 TCMM_DEVICE void read_record(const Doubts& doubts, uint32_t tile, const Position& at,
                              Shared& shared) {
   constexpr Tile kTile = kConfigs[kConfig].tile;
-  const uint32_t strips = doubts.strips[tile];
+  const uint32_t strips = doubts.summaries[tile].strips;
 #pragma unroll
   for (int first = 0; first < kArea<kConfig> / kStripRows; first += kThreads) {
     const int strip = (first + threadIdx.x) / kTile.n;
@@ -104,33 +104,27 @@ TCMM_DEVICE void repair_together(const Gemm& gemm, const Position& at, Shared& s
   });
 }
 
-/// Patches differ in cost, so after its first a block claims whichever is next.
+/// `item` counts patches of this size from the start of the list.
 template <int kConfig>
-TCMM_DEVICE void repair_patches(const Repair& step, uint32_t listed, Shared& shared) {
+TCMM_DEVICE void repair_patch(const Repair& step, uint32_t item, Shared& shared) {
   constexpr Tile kTile = kConfigs[kConfig].tile;
   constexpr int kAcross = Doubts::kTileSide / kTile.n;
   const Doubts& doubts = step.doubts;
-#pragma unroll 1
-  for (uint32_t item = blockIdx.x; item < listed * kPatchesPerTile<kConfig>;) {
-    const uint32_t tile = doubts.list[item / kPatchesPerTile<kConfig>];
-    const int patch = item % kPatchesPerTile<kConfig>;
-    uint32_t index = tile;
-    const int col = doubts.across.pop_digit(index) * Doubts::kTileSide + patch % kAcross * kTile.n;
-    const int row = doubts.down.pop_digit(index) * Doubts::kTileSide + patch / kAcross * kTile.m;
-    const Position at{step.gemm.batch.index(index), row, col};
+  const uint32_t tile = doubts.list[item / kPatchesPerTile<kConfig>];
+  const int patch = item % kPatchesPerTile<kConfig>;
+  uint32_t index = tile;
+  const int col = doubts.across.pop_digit(index) * Doubts::kTileSide + patch % kAcross * kTile.n;
+  const int row = doubts.down.pop_digit(index) * Doubts::kTileSide + patch / kAcross * kTile.m;
+  const Position at{step.gemm.batch.index(index), row, col};
 
-    if (threadIdx.x == 0) shared.count = 0;
-    __syncthreads();
-    read_record<kConfig>(doubts, tile, at, shared);
-    __syncthreads();
-    if (shared.count > kFew<kConfig>) {
-      repair_together<kConfig>(step.gemm, at, shared);
-    } else {
-      repair_one_by_one(step.gemm, at, shared);
-    }
-    if (threadIdx.x == 0) shared.next_item = gridDim.x + atomicAdd(&doubts.counters->claimed, 1);
-    __syncthreads();
-    item = shared.next_item;
+  if (threadIdx.x == 0) shared.count = 0;
+  __syncthreads();
+  read_record<kConfig>(doubts, tile, at, shared);
+  __syncthreads();
+  if (shared.count > kFew<kConfig>) {
+    repair_together<kConfig>(step.gemm, at, shared);
+  } else {
+    repair_one_by_one(step.gemm, at, shared);
   }
 }
 
@@ -139,11 +133,23 @@ __global__ __launch_bounds__(kThreads,
   __shared__ Shared shared;
   wait_for_previous_kernel();
   let_next_kernel_start();
-  const uint32_t listed = step.doubts.counters->listed;
-  if (listed < gridDim.x * 2 / 3) {
-    repair_patches<kPart>(step, listed, shared);
-  } else {
-    repair_patches<kWhole>(step, listed, shared);
+  Doubts::Counters& counters = *step.doubts.counters;
+  const uint32_t listed = counters.listed;
+  const uint32_t last_wave = listed % gridDim.x;
+  const uint32_t in_parts = last_wave < gridDim.x * 2 / 5 ? last_wave : 0;
+  const uint32_t whole = listed - in_parts;
+
+  // Patches differ in cost, so after its first a block claims whichever is next.
+#pragma unroll 1
+  for (uint32_t item = blockIdx.x; item < whole + in_parts * kPatchesPerTile<kPart>;) {
+    if (item < whole) {
+      repair_patch<kWhole>(step, item, shared);
+    } else {
+      repair_patch<kPart>(step, whole * kPatchesPerTile<kPart> + item - whole, shared);
+    }
+    if (threadIdx.x == 0) shared.next_item = gridDim.x + atomicAdd(&counters.claimed, 1);
+    __syncthreads();
+    item = shared.next_item;
   }
 }
 

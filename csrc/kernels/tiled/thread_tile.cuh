@@ -49,7 +49,8 @@ class ThreadTile {
 
   /// `at` is the corner of the block's tile.
   TCMM_DEVICE void store(const Output& output, const Position& at, void* shared) const {
-    drain(at, shared, [&](const Position& mine, auto& accum) { finish_column(output, mine, accum); });
+    drain(at, shared,
+          [&](const Position& mine, auto& accum) { finish_column(output, mine, accum); });
   }
 
   /// Calls `finish` as a Strip does, for each of this warp's strips.

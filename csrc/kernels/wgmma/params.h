@@ -56,6 +56,7 @@ struct Params {
   Copy a_copy;  ///< The fp32 modes read the ranges of the copies' rows
   Copy b_copy;
   Doubts doubts;
+  Condition condition;
 };
 
 /// The configurations are spread over several files, so that they compile in parallel.

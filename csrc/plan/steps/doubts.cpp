@@ -15,7 +15,7 @@ Doubts place_counters(const Gemm& gemm, Arena& arena) {
   const uint32_t down = ceil_div(gemm.output.m, Doubts::kTileSide);
   const auto tiles = static_cast<uint32_t>(gemm.batch.count() * down * across);
   return {.counters = take<Doubts::Counters>(arena, 1),
-          .strips = take<uint32_t>(arena, tiles),
+          .summaries = take<Doubts::Summary>(arena, tiles),
           .across = Divisor(across),
           .down = Divisor(down),
           .tiles = tiles};

@@ -45,9 +45,9 @@ bool has_real_epilogue(const Problem& problem) {
 Copy place_copy(CopyKind kind, const Operand& source, int64_t rows, const Problem& problem,
                 Arena& arena) {
   const Batch batch = distinct_matrices(source.matrix, problem.batch);
-  const int64_t pitch = round_up(problem.k, kPitchMultiple);
+  const int64_t pitch = is_empty(problem) ? 0 : round_up(problem.k, kPitchMultiple);
   void* data = arena.take(batch.count() * rows * pitch * size_of(Dtype::C64));
-  return {.kind = is_empty(problem) || problem.k == 0 ? CopyKind::None : kind,
+  return {.kind = pitch == 0 ? CopyKind::None : kind,
           .source = source,
           .target = {.matrix = packed(data, Dtype::C64, rows, pitch, batch)},
           .batch = batch,
@@ -109,10 +109,9 @@ std::optional<Choice> choose_real_form(const Pass& pass, const Gpu& gpu) {
 
   const double as_complex =
       product(problem.batch.count(), problem.m, problem.n, problem.k) / kComplexRate / gpu.sm_count;
-  const bool pays =
-      as_complex > 0 &&
-      kLeastGain * (estimate_microseconds(task, *choice, gpu) + microseconds_around(form)) <
-          as_complex;
+  const bool pays = as_complex > 0 && kLeastGain * (estimate_microseconds(task, *choice, gpu) +
+                                                    microseconds_around(form)) <
+                                          as_complex;
   return pays ? choice : std::nullopt;
 }
 

@@ -12,9 +12,9 @@ namespace tcmm {
 
 /// The launches of a complex64 pass, in order.
 struct RealForm {
-  Copy a_copy;      ///< Only if A's rows are not contiguous
-  Copy b_copy;      ///< The real matrix that stands for B
-  Problem product;  ///< Not yet planned
+  Copy a_copy;                        ///< Only if A's rows are not contiguous
+  Copy b_copy;                        ///< The real matrix that stands for B
+  Problem product;                    ///< Not yet planned
   std::optional<Reduction> epilogue;  ///< If the real product cannot apply it, or reach the output
   int64_t bytes = 0;                  ///< The workspace that these take, without the product's own
 };

@@ -3,6 +3,7 @@
 #include "plan/families/rules.h"
 #include "plan/schedule/shape.h"
 #include "plan/schedule/splits.h"
+#include "plan/steps/retry.h"
 
 namespace tcmm {
 namespace {
@@ -17,8 +18,8 @@ Copy redirect(Operand& operand, const Pass& pass, Arena& arena) {
             .k = static_cast<int>(k)};
   const bool k_major = copy.kind != CopyKind::Realign || operand.access.k_major;
   const Dtype dtype = copied_dtype(copy.kind, operand.matrix.dtype);
-  const int64_t lines =
-      k_major ? int64_t{operand.rows} * config.facts().planes(pass.task.dtype) : k;
+  const int planes = has_retry(pass) ? kRetryPlanes : config.facts().planes(pass.task.dtype);
+  const int64_t lines = k_major ? int64_t{operand.rows} * planes : k;
   const int64_t pitch = padded_pitch(config, k_major ? k : operand.rows, size_of(dtype));
   const int64_t bytes = copy.batch.count() * lines * pitch * size_of(dtype);
   const Matrix target = packed(arena.take(bytes), dtype, lines, pitch, copy.batch);

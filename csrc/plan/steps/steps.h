@@ -6,6 +6,7 @@
 #include "plan/families/cublas/calls.h"
 #include "plan/pass.h"
 #include "plan/steps/arena.h"
+#include "plan/steps/condition.h"
 #include "plan/steps/copy.h"
 #include "plan/steps/doubts.h"
 #include "plan/steps/gemm.h"
@@ -32,7 +33,8 @@ struct Steps {
   std::optional<Reduction> reduction;
   Precision precision = Precision::Ieee;  ///< The mode that the GEMM runs in
   int64_t workspace_bytes = 0;
-  Doubts doubts;  ///< Of the fp32 modes, whose GEMM is followed by a repair
+  Doubts doubts;        ///< Of the fp32 modes, whose GEMM is followed by a repair
+  Condition condition;  ///< Of a retry: see retry.h
 };
 
 /// Places the pass's copies and partial sums in `workspace`, which may be null.

@@ -34,7 +34,8 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
                 .gemm = gemm,
                 .a_copy = steps.a_copy,
                 .b_copy = steps.b_copy,
-                .doubts = steps.doubts};
+                .doubts = steps.doubts,
+                .condition = steps.condition};
   if (choice.config().load == Load::Tma) describe_loads(pass, layout, params);
   if (path == StorePath::Tma) describe_stores(pass, params);
 

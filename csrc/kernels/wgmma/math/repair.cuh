@@ -52,19 +52,46 @@ TCMM_DEVICE bool is_right(float sum, const Scaling& row, const Scaling& column, 
          is_in_range(sum, row, column, safe_term);
 }
 
-/// The whole warp calls this for one strip. `rows` has a bit for each doubtful row of the lane's
-/// column.
-TCMM_DEVICE void record(const Doubts& doubts, const Batch& batch, const Position& at,
-                        uint32_t rows) {
-  constexpr uint32_t kSide = Doubts::kTileSide;
-  const auto matrix = static_cast<uint32_t>(
-      at.batch[0] + batch.extent[0] * (at.batch[1] + batch.extent[1] * at.batch[2]));
-  const uint32_t tile =
-      (matrix * doubts.down.value() + at.row / kSide) * doubts.across.value() + at.col / kSide;
-  doubts.masks[tile][at.row % kSide / Doubts::kStripRows][at.col % kSide] = rows;
-  if (lane_index() == 0 && atomicOr(&doubts.strips[tile], Doubts::strip_bit(at.row, at.col)) == 0)
-    doubts.list[atomicAdd(&doubts.counters->listed, 1)] = tile;
-}
+/// A warp's strip in the record. A lane has a column, and a bit for each of its rows.
+class StripRecord {
+ public:
+  TCMM_DEVICE StripRecord(const Doubts& doubts, const Batch& batch, const Position& at)
+      : doubts_(doubts), bit_(Doubts::strip_bit(at.row, at.col)) {
+    constexpr uint32_t kSide = Doubts::kTileSide;
+    const auto matrix = static_cast<uint32_t>(
+        at.batch[0] + batch.extent[0] * (at.batch[1] + batch.extent[1] * at.batch[2]));
+    tile_ =
+        (matrix * doubts.down.value() + at.row / kSide) * doubts.across.value() + at.col / kSide;
+    rows_ = &doubts.masks[tile_][at.row % kSide / Doubts::kStripRows][at.col % kSide];
+  }
+
+  /// The whole warp calls this, once at most.
+  TCMM_DEVICE void add(uint32_t rows) const {
+    *rows_ = rows;
+    const uint32_t count = __reduce_add_sync(kAllLanes, __popc(rows));
+    if (lane_index() != 0) return;
+    auto* summary = reinterpret_cast<unsigned long long*>(&doubts_.summaries[tile_]);
+    const auto before =
+        static_cast<uint32_t>(atomicAdd(summary, uint64_t{count} << 32 | bit_) >> 32);
+    if (before >= Doubts::kFewInTile) return;
+    atomicAdd(&doubts_.counters->effort, min(count, Doubts::kFewInTile - before));
+    if (before == 0) doubts_.list[atomicAdd(&doubts_.counters->listed, 1)] = tile_;
+  }
+
+  /// Clears all but `rows`, and returns the rows that it cleared.
+  TCMM_DEVICE uint32_t keep_only(uint32_t rows) const {
+    if ((doubts_.summaries[tile_].strips & bit_) == 0) return 0;
+    const uint32_t before = *rows_;
+    *rows_ = before & rows;
+    return before & ~rows;
+  }
+
+ private:
+  const Doubts& doubts_;
+  uint32_t bit_;
+  uint32_t tile_;
+  uint16_t* rows_;
+};
 
 /// The Correction of the fp32 modes.
 template <Math kMath>
@@ -79,14 +106,15 @@ struct Unscale {
     return scaling_of(params.b_copy, batch, col);
   }
 
-  /// Returns a bit for each row that must not be stored, since the repair may still need the addend
-  /// that lies there.
+  /// Returns a bit for each row that must not be stored. The repair may need the addend that lies
+  /// there, and in a retry the first attempt may have replaced it.
   static TCMM_DEVICE uint32_t apply(const Params& params, const Position& at,
                                     const Scaling (&rows)[Doubts::kStripRows],
                                     const Scaling& column, float (&accum)[Doubts::kStripRows]) {
     constexpr int kRows = Doubts::kStripRows;
     const Gemm& gemm = params.gemm;
     const float safe_term = __fdividef(0.5f * FLT_MAX, gemm.k);
+    const bool is_retry = kMath == Math::Bf16x6 && params.condition.present();
     bool is_plain = true;
 #pragma unroll
     for (int i = 0; i < kRows; ++i)
@@ -98,11 +126,12 @@ struct Unscale {
       for (int i = 0; i < kRows; ++i)
         doubtful |= is_right(accum[i], rows[i], column, safe_term) ? 0 : 1 << i;
       doubtful &= at.col < gemm.output.n ? (1 << min(gemm.output.m - at.row, kRows)) - 1 : 0;
-      if (__any_sync(kAllLanes, doubtful != 0)) record(params.doubts, gemm.batch, at, doubtful);
+      if (!is_retry && __any_sync(kAllLanes, doubtful != 0))
+        StripRecord(params.doubts, gemm.batch, at).add(doubtful);
     }
 #pragma unroll
     for (int i = 0; i < kRows; ++i) accum[i] = shifted(accum[i], rows[i].unshift + column.unshift);
-    return doubtful;
+    return is_retry ? ~StripRecord(params.doubts, gemm.batch, at).keep_only(doubtful) : doubtful;
   }
 
  private:
