@@ -49,12 +49,16 @@ def _paths(kernel, dtypes, float32_modes=()):
     return plain + [Path(kernel, torch.float32, mode) for mode in float32_modes]
 
 
+def _complex_modes(kernel):
+    return [Path(kernel, torch.complex64, mode) for mode in SPLIT_MODES]
+
+
 # What each value of `kernel` promises on a Hopper card with a Hopper build.
 FAMILIES = {
     "default": _paths(None, FLOATS + COMPLEX + INTEGERS, (*SPLIT_MODES, "tf32")),
     "tiled": _paths("tiled", FLOATS + INTEGERS),
     "wmma": _paths("wmma", HALVES),
-    "wgmma": _paths("wgmma", HALVES + INTEGERS, SPLIT_MODES),
+    "wgmma": _paths("wgmma", HALVES + INTEGERS, SPLIT_MODES) + _complex_modes("wgmma"),
     "cublas": _paths("cublas", FLOATS + COMPLEX, ("tf32",)),
     "tiny": _paths("tiny", FLOATS),
 }
