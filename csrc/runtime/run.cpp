@@ -4,11 +4,14 @@
 #include "kernels/gate_backward/gate_backward.h"
 #include "kernels/reduce/reduce.h"
 #include "kernels/repack/repack.h"
+#include "kernels/tiled/repair.h"
 #include "kernels/tiled/tiled.h"
 #include "kernels/tiny/tiny.h"
 #include "kernels/wgmma/wgmma.h"
 #include "kernels/wmma/wmma.h"
 #include "plan/planner.h"
+#include "plan/steps/real_form.h"
+#include "plan/steps/retry.h"
 #include "plan/steps/segments.h"
 
 namespace tcmm {
@@ -25,6 +28,15 @@ void launch_gemm(const Pass& pass, const Steps& steps, const Queue& queue) {
   }
 }
 
+void settle_doubts(const Pass& pass, const Steps& steps, const Queue& queue) {
+  if (has_retry(pass)) {
+    const Retry retry = retry_of(pass, steps);
+    repack::cut_again(retry.steps, queue);
+    launch_gemm(retry.pass, retry.steps, queue);
+  }
+  tiled::repair(steps, queue);
+}
+
 void run_pass(const Pass& pass, void* workspace, const Queue& queue) {
   if (pass.segment_length > 0) {
     const Segments segments = cut_into_segments(pass, workspace);
@@ -38,7 +50,15 @@ void run_pass(const Pass& pass, void* workspace, const Queue& queue) {
   repack::launch(steps.a_copy, steps.b_copy, queue);
   if (steps.prefill) reduce::launch(*steps.prefill, queue);
   if (pass.problem.k > 0) launch_gemm(pass, steps, queue);
+  if (steps.doubts.tiles > 0) settle_doubts(pass, steps, queue);
   if (steps.reduction) reduce::launch(*steps.reduction, queue);
+}
+
+void run_real_form(const Pass& pass, void* workspace, const Queue& queue) {
+  const RealForm form = real_form(pass, workspace);
+  repack::launch(form.a_copy, form.b_copy, queue);
+  run_pass(make_plan(form.product, queue.gpu).main, advance(workspace, form.bytes), queue);
+  if (form.epilogue) reduce::launch(*form.epilogue, queue);
 }
 
 }  // namespace
@@ -46,6 +66,7 @@ void run_pass(const Pass& pass, void* workspace, const Queue& queue) {
 void run(const Plan& plan, const Resources& resources) {
   if (is_empty(plan.main.problem)) return;
   const Queue queue{resources.stream, plan.gpu, resources.cublas};
+  if (plan.in_real_form) return run_real_form(plan.main, resources.workspace, queue);
   if (!plan.up) return run_pass(plan.main, resources.workspace, queue);
 
   Pass up = *plan.up;

@@ -81,8 +81,10 @@ struct Params {
   TileInputParams tile_input;
   Gemm gemm;
   BoxLoad boxes[Multicast::kMostBlocks][kMaxBoxes];  ///< For each rank
-  Copy a_copy;  ///< The fp32 modes recompute doubtful elements from the copies' sources
+  Copy a_copy;  ///< The fp32 modes read the ranges of the copies' rows
   Copy b_copy;
+  Doubts doubts;
+  Condition condition;
 };
 
 /// The configurations are spread over several files, so that they compile in parallel.
