@@ -56,6 +56,27 @@ struct Pieces<Math::Fp16x3> {
   }
 };
 
+template <>
+struct Pieces<Math::ScaledFp16> {
+  using Piece = __half;
+  static constexpr int kCount = 1;
+  static constexpr int kTopExponent = 14;
+  static constexpr float kTiny = 0x1p-14f;
+  static constexpr float kLarge = 32;  ///< See kernels/repack/judge.cuh
+
+  static TCMM_DEVICE void cut(float x, float (&pieces)[kCount]) { pieces[0] = x; }
+};
+
+/// What a scaled element adds to RowRange::total.
+template <Math kMath>
+TCMM_DEVICE float share_of_total(float scaled) {
+  if constexpr (kMath == Math::ScaledFp16) {
+    return fabsf(scaled) >= Pieces<kMath>::kLarge ? 1 : 0;
+  } else {
+    return fabsf(scaled);
+  }
+}
+
 /// A row whose largest magnitude is `largest` is multiplied by 2 to this power.
 template <Math kMath>
 TCMM_DEVICE int shift_for(float largest) {

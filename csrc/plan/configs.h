@@ -116,6 +116,8 @@ constexpr auto kConfigs = [] {
     {"wgmma_tf32_128x256",      Wgmma, Tf32,    Tma,        Linear,     Cooperative, {128, 256,  32}, { 64, 256}, 1},
     {"wgmma_tf32_192x128",      Wgmma, Tf32,    Tma,        Linear,     Cooperative, {192, 128,  32}, { 64, 128}, 1},
     {"wgmma_tf32_turns",        Wgmma, Tf32,    Tma,        Linear,     PingPong,    {128, 192,  32}, {128, 192}, 1},
+    {"wgmma_scaled_128x256",    Wgmma, ScaledFp16, Tma,     Linear,     Cooperative, {128, 256,  64}, { 64, 256}, 1},
+    {"wgmma_scaled_turns",      Wgmma, ScaledFp16, Tma,     Linear,     PingPong,    {128, 192,  64}, {128, 192}, 1},
     {"wgmma_bf16x6",            Wgmma, Bf16x6,  Tma,        General,    Cooperative, {128, 128,  64}, { 64, 128}, 1},
     {"wgmma_fp16x3",            Wgmma, Fp16x3,  Tma,        General,    Cooperative, {128, 128,  64}, { 64, 128}, 1},
     {"wgmma_i32_64x64",         Wgmma, Limbs32, Tma,        General,    Cooperative, { 64,  64, 128}, { 64,  64}, 2},

@@ -112,8 +112,8 @@ bool Eligibility::is_wanted(int config_index) const {
   const Config& config = kConfigs[config_index];
   if (!is_made_for_task(config_index)) return false;
   if (const auto& forced = task_.options.kernel) {
-    // Forcing a specialised configuration (gated or slabs) on an ungated task that it does not suit
-    // forces only its family.
+    // Forcing a specialised configuration (gated, slabs or scaled) on an ungated task that it does
+    // not suit forces only its family.
     const int named = forced->config_index.value_or(config_index);
     return config.family == forced->family &&
            (named == config_index || (!task_.gated && !is_made_for_task(named)));
@@ -128,6 +128,8 @@ bool Eligibility::is_wanted(int config_index) const {
 bool Eligibility::is_made_for_task(int config_index) const {
   const Config& config = kConfigs[config_index];
   if (config.load == Load::Slabs && !task_.slabs) return false;
+  // Whether it falls back depends on every row and column.
+  if (config.math == Math::ScaledFp16 && task_.options.batch_invariant) return false;
   if (config.store != Store::Gating) return !task_.gated;
   // A gating kernel loads both weights as one tile, and has no general store.
   return task_.gated && task_.up == task_.b &&

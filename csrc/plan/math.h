@@ -9,13 +9,14 @@ namespace tcmm {
 
 /// How a kernel multiplies and accumulates.
 enum class Math : uint8_t {
-  Half,     ///< fp16 or bf16 on tensor cores
-  Tf32,     ///< fp32 rounded to 11 bits, on tensor cores
-  Bf16x6,   ///< fp32 cut into three bf16 pieces, as six tensor-core products
-  Fp16x3,   ///< fp32 cut into two fp16 pieces, as three tensor-core products
-  Limbs32,  ///< Integers of up to 32 bits, as tensor-core products of their bytes (limbs)
-  Limbs64,  ///< The same for int64
-  FmaF32,   ///< Multiply-adds on CUDA cores, as are the next three
+  Half,        ///< fp16 or bf16 on tensor cores
+  Tf32,        ///< fp32 rounded to 11 bits, on tensor cores
+  ScaledFp16,  ///< The same 11 bits, as fp16: see steps/scaled_fp16.h
+  Bf16x6,      ///< fp32 cut into three bf16 pieces, as six tensor-core products
+  Fp16x3,      ///< fp32 cut into two fp16 pieces, as three tensor-core products
+  Limbs32,     ///< Integers of up to 32 bits, as tensor-core products of their bytes (limbs)
+  Limbs64,     ///< The same for int64
+  FmaF32,      ///< Multiply-adds on CUDA cores, as are the next three
   FmaF64,
   MadI32,
   MadI64,
@@ -35,6 +36,7 @@ enum class CopyKind : uint8_t {
   Limbs,       ///< Integers to K-major planes of bytes
   Bf16Pieces,  ///< fp32 to three K-major planes of bf16
   Fp16Pieces,  ///< fp32 to two K-major planes of fp16
+  ScaledFp16,  ///< fp32 to one K-major plane of fp16
   RealForm,    ///< complex64 to the K-major real matrix that stands for it: see steps/real_form.h
 };
 
@@ -45,13 +47,15 @@ struct MathFacts {
   Precision precision = Precision::Ieee;  ///< Any other mode runs only if the call permits it
   bool k_major_only = false;              ///< wgmma can transpose only 16-bit operands
   CopyKind cut = CopyKind::None;          ///< The copy that makes its planes
-  int pieces = 1;                         ///< If above 1, rows are scaled and the result repaired
+  int pieces = 1;                         ///< If above 1, the result is repaired
   int64_t shortest_k = 0;                 ///< Below this K it runs only when it is forced
 
   constexpr Dtype accumulator() const { return accumulator_of(dtypes.first()); }
   constexpr int planes(Dtype dtype) const {
     return cut == CopyKind::Limbs ? size_of(dtype) : pieces;
   }
+  constexpr bool scales_rows() const { return cut != CopyKind::None && cut != CopyKind::Limbs; }
+  constexpr bool always_cuts(Dtype dtype) const { return planes(dtype) > 1 || scales_rows(); }
 };
 
 constexpr MathFacts facts_of(Math math) {
@@ -66,6 +70,13 @@ constexpr MathFacts facts_of(Math math) {
               .dtypes = {F32},
               .precision = Precision::Tf32,
               .k_major_only = true};
+    case Math::ScaledFp16:
+      return {.units = TensorCores,
+              .dtypes = {F32},
+              .precision = Precision::Tf32,
+              .k_major_only = true,
+              .cut = CopyKind::ScaledFp16,
+              .shortest_k = kShortestForPieces};
     case Math::Bf16x6:
       return {.units = TensorCores,
               .dtypes = {F32},

@@ -40,11 +40,11 @@ Pass plan_pass(const Problem& problem, const Gpu& gpu) {
 }
 
 int64_t workspace_of(const Pass& pass, const Gpu& gpu) {
-  if (pass.segment_length == 0) return workspace_bytes(pass);
+  if (pass.segment_length == 0) return workspace_bytes(pass, gpu);
   const Segments segments = cut_into_segments(pass, unknown_workspace());
   int64_t most = 0;
   for (const Problem& product : segments.products)
-    most = std::max(most, workspace_bytes(plan_segment(product, gpu)));
+    most = std::max(most, workspace_bytes(plan_segment(product, gpu), gpu));
   return segments.partial_bytes + most;
 }
 

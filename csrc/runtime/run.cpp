@@ -12,6 +12,7 @@
 #include "plan/planner.h"
 #include "plan/steps/real_form.h"
 #include "plan/steps/retry.h"
+#include "plan/steps/scaled_fp16.h"
 #include "plan/steps/segments.h"
 
 namespace tcmm {
@@ -37,6 +38,13 @@ void settle_doubts(const Pass& pass, const Steps& steps, const Queue& queue) {
   tiled::repair(steps, queue);
 }
 
+void run_fallback(const Pass& pass, void* workspace, const Queue& queue) {
+  const Pass fallback = fallback_of(pass, queue.gpu);
+  const Steps steps = lay_out_fallback(fallback, workspace);
+  repack::launch(steps.a_copy, steps.b_copy, queue);
+  launch_gemm(fallback, steps, queue);
+}
+
 void run_pass(const Pass& pass, void* workspace, const Queue& queue) {
   if (pass.segment_length > 0) {
     const Segments segments = cut_into_segments(pass, workspace);
@@ -48,8 +56,10 @@ void run_pass(const Pass& pass, void* workspace, const Queue& queue) {
   }
   const Steps steps = lay_out(pass, workspace);
   repack::launch(steps.a_copy, steps.b_copy, queue);
+  if (steps.verdict != nullptr) repack::judge_ranges(steps, queue);
   if (steps.prefill) reduce::launch(*steps.prefill, queue);
   if (pass.problem.k > 0) launch_gemm(pass, steps, queue);
+  if (steps.verdict != nullptr) run_fallback(pass, workspace, queue);
   if (steps.doubts.tiles > 0) settle_doubts(pass, steps, queue);
   if (steps.reduction) reduce::launch(*steps.reduction, queue);
 }

@@ -3,15 +3,17 @@
 import pytest
 import torch
 
+import torch_tcmm
 from bench.method.tf32 import pytorch_tf32
 from tests.support import DEVICE
 from tests.support.paths import CONFIGS
 from tests.support.reference import expect_equal, product
-from tests.support.tensors import copy_as, normal
+from tests.support.tensors import copy_as, normal, small_integers
 
 pytestmark = pytest.mark.gpu
 
 KERNELS = [name for name, config in CONFIGS.items() if config.precision == "tf32"]
+SCALED = [name for name in KERNELS if "_scaled_" in name]
 
 
 def powers_of_two(*shape, span):
@@ -52,7 +54,7 @@ def errors(got, a, b):
 
 @pytest.mark.parametrize("layouts", ["NN", "NT", "TN"])
 @pytest.mark.parametrize("data", DATA)
-@pytest.mark.parametrize("kernel", ["wgmma", *KERNELS[-3:]])
+@pytest.mark.parametrize("kernel", ["wgmma", "wgmma_tf32_128x256", *SCALED])
 def test_the_error_is_within_a_tenth_of_cublas(served, kernel, data, layouts):
     (path,) = (path for path in served(kernel) if path.precision == "tf32")
     torch.manual_seed(0)
@@ -74,3 +76,18 @@ def test_operands_are_rounded_to_nearest(served, kernel, layouts):
     identity = torch.eye(256, device=DEVICE)
     for operands in ((values, identity), (identity, values)):
         expect_equal(path.matmul(*map(copy_as, operands, layouts)), rounded)
+
+
+@pytest.mark.parametrize("data", ["normal", "one tiny element", "infinite"])
+@pytest.mark.parametrize("kernel", SCALED)
+def test_exactly_one_of_the_two_gemms_works(served, kernel, data):
+    """In place, a second would add the product again."""
+    (path,) = served(kernel)
+    a, b, c = (small_integers(*s, dtype=path.dtype) for s in ((300, 512), (512, 520), (300, 520)))
+    if data == "one tiny element":
+        a[3], c[3] = 0, 0
+        a[3, 5], a[3, 6], b[6] = 2.0**-60, 1, 0
+    if data == "infinite":
+        a[3, 5], b[5] = torch.inf, 1
+    expected = (c + product(a, b)).float()
+    expect_equal(torch_tcmm.addmm_(c, a, b, **path.options), expected)

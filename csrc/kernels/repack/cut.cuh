@@ -63,7 +63,7 @@ TCMM_DEVICE void cut_group(const Copy& copy, typename Pieces<kMath>::Piece* targ
   for (int i = 0; i < kGroup; ++i) {
     const float scaled = multiply(group.value[i], scale);
     if (group.value[i] != 0 && fabsf(scaled) < Mode::kTiny) ++tally.tiny_count;
-    total = __fadd_ru(total, fabsf(scaled));
+    total = __fadd_ru(total, share_of_total<kMath>(scaled));
     float pieces[Mode::kCount];
     Mode::cut(scaled, pieces);
 #pragma unroll

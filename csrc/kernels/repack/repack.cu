@@ -2,6 +2,7 @@
 
 #include "kernels/repack/cut.cuh"
 #include "kernels/repack/gather.cuh"
+#include "kernels/repack/judge.cuh"
 #include "kernels/repack/realign.cuh"
 
 namespace tcmm::repack {
@@ -69,6 +70,7 @@ struct Copies {
                          : gather_as<CutIntoLimbs<uint64_t>>();
       case CopyKind::Bf16Pieces: return cut_into_pieces<Math::Bf16x6>();
       case CopyKind::Fp16Pieces: return cut_into_pieces<Math::Fp16x3>();
+      case CopyKind::ScaledFp16: return cut_into_pieces<Math::ScaledFp16>();
       case CopyKind::RealForm: return gather_as<ToRealForm>();
     }
   }
@@ -80,6 +82,11 @@ void launch(const Copy& a, const Copy& b, const Queue& queue) {
   if (a.kind == b.kind) return Copies{a, &b, queue}.launch();
   Copies{a, nullptr, queue}.launch();
   Copies{b, nullptr, queue}.launch();
+}
+
+void judge_ranges(const Steps& steps, const Queue& queue) {
+  tcmm::launch(judge, {1, kJudgeThreads}, Judgement{{steps.a_copy, steps.b_copy}, steps.verdict},
+               queue);
 }
 
 void cut_again(const Steps& retry, const Queue& queue) {

@@ -24,7 +24,7 @@ __global__ __launch_bounds__(
   // The shuffle keeps the compiler from recomputing the address in every loop.
   const Barriers barriers{__shfl_sync(kAllLanes, shared_address(shared), 0)};
   const int warp = warp_index();
-  if (C::kMath == Math::Bf16x6 && params.condition.present()) {
+  if (!C::kTakesHalves && params.condition.present()) {
     wait_for_previous_kernel();
     if (!params.condition.holds()) return;
   }

@@ -12,6 +12,9 @@ double Candidate::copies() const {
   const CommonCosts& costs = model.common;
   const auto copy = [&](bool wanted, const Access& access, double megabytes) {
     if (!wanted) return 0.0;
+    if (config.math == Math::ScaledFp16)
+      return costs.scaling_start_up +
+             megabytes * (access.k_major ? costs.scale_rows : costs.scale_columns);
     const bool realigns = copy_kind(config, task.dtype, access) == CopyKind::Realign;
     return megabytes * (realigns ? costs.realign_copy : costs.gather_copy);
   };

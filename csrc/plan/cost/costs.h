@@ -10,6 +10,9 @@ struct CommonCosts {
   double dram_write = 0.2508;         ///< For each megabyte of the output
   double copy_start_up = 2.154;       ///< To launch the copy of one or both operands
   double realign_copy = 0.634;        ///< For each megabyte of a copy that keeps the layout
+  double scaling_start_up = 4;        ///< Added for each operand that is scaled to fp16
+  double scale_rows = 0.5;            ///< For each megabyte of one that is K-major
+  double scale_columns = 0.9;         ///< For each megabyte of any other, which is read twice
   double gather_copy = 0.2984;        ///< For each megabyte of any other copy
   double reduction_start_up = 1.689;  ///< To launch the split-K reduction
   double reduction_split = 0.02168;   ///< For each split that it adds

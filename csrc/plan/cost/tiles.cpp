@@ -91,7 +91,9 @@ StepLoad step_load(const Candidate& candidate, int64_t rows, int tile_rows, cons
   const int64_t present = std::min<int64_t>(rows, tile_rows);
   // An integer step loads one limb of each operand, but a step of an fp32 mode loads all the
   // pieces.
-  const int element_bytes = config.facts().cut == CopyKind::Limbs ? 1 : size_of(task.dtype);
+  const MathFacts math = config.facts();
+  const int element_bytes =
+      size_of(math.pieces > 1 ? task.dtype : copied_dtype(math.cut, task.dtype));
   const int64_t line = std::max((access.k_major ? k : present) * element_bytes, kSectorBytes);
   const int64_t length = access.k_major ? task.k : rows;
   return {.bytes = product(line, access.k_major ? present : k),

@@ -31,8 +31,11 @@ class Clauses {
 
 void add_copies(const Pass& pass, Clauses& clauses) {
   const Config& config = pass.choice.config();
-  const bool cuts = config.facts().planes(pass.task.dtype) > 1;
-  clauses.add_if(cuts, "both operands are first cut into narrower pieces");
+  const bool cuts = config.facts().always_cuts(pass.task.dtype);
+  clauses.add_if(
+      cuts, config.math == Math::ScaledFp16
+                ? "both operands are first scaled to float16, unless their range needs true TF32"
+                : "both operands are first cut into narrower pieces");
   const bool swapped = pass.problem.transposed;
   clauses.add_if(!cuts && pass.choice.copy_a, swapped ? "b" : "a", " is copied since it ",
                  why_copied(pass.task.a, config));

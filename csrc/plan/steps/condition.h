@@ -15,4 +15,10 @@ struct Condition {
   TCMM_HOST_DEVICE constexpr bool holds() const { return *count >= least; }
 };
 
+/// Which of two GEMMs works: see scaled_fp16.h. One count is 1 and the other 0.
+struct Verdict {
+  uint32_t fits_fp16;
+  uint32_t needs_tf32;
+};
+
 }  // namespace tcmm

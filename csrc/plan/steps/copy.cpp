@@ -8,7 +8,7 @@ namespace tcmm {
 
 bool needs_copy(const Config& config, Dtype dtype, const Access& access) {
   const MathFacts math = config.facts();
-  if (math.planes(dtype) > 1 || (config.reads_only_k_major() && !access.k_major)) return true;
+  if (math.always_cuts(dtype) || (config.reads_only_k_major() && !access.k_major)) return true;
   switch (config.load) {
     case Load::Tma:
     case Load::Aligned: return !access.aligned;
@@ -33,7 +33,7 @@ bool can_copy(const Task& task, const Config& config, int64_t matrices, int64_t 
 
 CopyKind copy_kind(const Config& config, Dtype dtype, const Access& access) {
   const MathFacts math = config.facts();
-  if (math.planes(dtype) > 1) return math.cut;
+  if (math.always_cuts(dtype)) return math.cut;
   const bool keeps_layout = access.k_major || !math.k_major_only;
   return access.contiguous && keeps_layout ? CopyKind::Realign : CopyKind::Gather;
 }
@@ -46,7 +46,8 @@ Dtype copied_dtype(CopyKind kind, Dtype source) {
   switch (kind) {
     case CopyKind::Limbs: return Dtype::U8;
     case CopyKind::Bf16Pieces: return Dtype::BF16;
-    case CopyKind::Fp16Pieces: return Dtype::F16;
+    case CopyKind::Fp16Pieces:
+    case CopyKind::ScaledFp16: return Dtype::F16;
     case CopyKind::None:
     case CopyKind::RealForm:
     case CopyKind::Realign:

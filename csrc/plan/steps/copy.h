@@ -11,7 +11,9 @@ namespace tcmm {
 struct alignas(16) RowRange {
   float largest;   ///< The largest magnitude, or NaN if the row has one. The scale follows from it
   int tiny_count;  ///< Elements so far below it that their pieces may lose bits
-  unsigned long long total;  ///< The sum of the scaled magnitudes, rounded up to whole units
+  /// The sum of the scaled magnitudes, rounded up to whole units. For ScaledFp16, how many are
+  /// large.
+  unsigned long long total;
 };
 
 /// A copy of an operand in the workspace. The target's planes are stacked as further rows.

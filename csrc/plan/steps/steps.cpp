@@ -1,9 +1,12 @@
 #include "plan/steps/steps.h"
 
+#include <algorithm>
+
 #include "plan/families/rules.h"
 #include "plan/schedule/shape.h"
 #include "plan/schedule/splits.h"
 #include "plan/steps/retry.h"
+#include "plan/steps/scaled_fp16.h"
 
 namespace tcmm {
 namespace {
@@ -87,27 +90,32 @@ Steps lay_out(const Pass& pass, void* workspace) {
     add_reduction(pass, 0, arena, steps);
     return steps;
   }
+  if (choice.config().math == Math::ScaledFp16) steps.verdict = place_verdict(arena);
+  if (steps.verdict != nullptr) steps.condition = {&steps.verdict->fits_fp16, 1};
   if (choice.copy_a) steps.a_copy = redirect(steps.gemm.a, pass, arena);
   if (choice.copy_b) steps.b_copy = redirect(steps.gemm.b, pass, arena);
-  if (math.pieces > 1) {
+  if (math.scales_rows()) {
     // The copy kernels clear all that lies between the two operands' ranges.
     place_ranges(steps.a_copy, arena);
-    steps.doubts = place_counters(steps.gemm, arena);
+    if (math.pieces > 1) steps.doubts = place_counters(steps.gemm, arena);
     place_ranges(steps.b_copy, arena);
-    place_masks(steps.doubts, arena);
+    if (math.pieces > 1) place_masks(steps.doubts, arena);
   }
   rules_of(choice.config().family).add_steps(pass, arena, steps);
   steps.workspace_bytes = arena.used();
   return steps;
 }
 
-int64_t workspace_bytes(const Pass& pass) {
+int64_t workspace_bytes(const Pass& pass, const Gpu& gpu) {
   // Most passes need no workspace, and calling `lay_out` for them would add noticeable host time.
   const Choice& choice = pass.choice;
   const bool needs_none = !choice.copy_a && !choice.copy_b && choice.split_k != SplitK::Workspace &&
                           choice.split_k != SplitK::Stream &&
                           choice.config().load != Load::ByLibrary;
-  return needs_none ? 0 : lay_out(pass, nullptr).workspace_bytes;
+  if (needs_none) return 0;
+  const int64_t bytes = lay_out(pass, nullptr).workspace_bytes;
+  if (choice.config().math != Math::ScaledFp16) return bytes;
+  return std::max(bytes, lay_out_fallback(fallback_of(pass, gpu), nullptr).workspace_bytes);
 }
 
 }  // namespace tcmm

@@ -34,14 +34,15 @@ struct Steps {
   Precision precision = Precision::Ieee;  ///< The mode that the GEMM runs in
   int64_t workspace_bytes = 0;
   Doubts doubts;        ///< Of the fp32 modes, whose GEMM is followed by a repair
-  Condition condition;  ///< Of a retry: see retry.h
+  Condition condition;  ///< Of the GEMM: see retry.h and scaled_fp16.h
+  Verdict* verdict = nullptr;
 };
 
 /// Places the pass's copies and partial sums in `workspace`, which may be null.
 Steps lay_out(const Pass& pass, void* workspace);
 
-/// What `lay_out` would use.
-int64_t workspace_bytes(const Pass& pass);
+/// What `lay_out` would use, for the pass or for its fallback.
+int64_t workspace_bytes(const Pass& pass, const Gpu& gpu);
 
 Output output_of(const Problem& problem);
 

@@ -31,4 +31,18 @@ class Mainloop<Math::Tf32, C> : public PlainMainloop<C, IssueTf32> {
   using PlainMainloop<C, IssueTf32>::PlainMainloop;
 };
 
+/// The store undoes the scales.
+struct IssueScaled {
+  template <class C>
+  static TCMM_DEVICE void run(const Params& /*params*/, StageReader<C>& stages,
+                              typename C::Accumulators& accum, int k_tiles, bool continues) {
+    stages.template issue_stages<MmaInput::F16>(accum, k_tiles, continues, continues);
+  }
+};
+
+template <class C>
+class Mainloop<Math::ScaledFp16, C> : public PlainMainloop<C, IssueScaled> {
+  using PlainMainloop<C, IssueScaled>::PlainMainloop;
+};
+
 }  // namespace tcmm::wgmma

@@ -2,6 +2,7 @@
 
 #include "kernels/wgmma/store/general.cuh"
 #include "kernels/wgmma/store/register_store.cuh"
+#include "kernels/wgmma/store/row_scales.cuh"
 
 namespace tcmm::wgmma {
 
@@ -15,6 +16,7 @@ class TileStore<Store::Linear, C> {
   TCMM_DEVICE void prepare(const Position& at) {
     write_held();
     fast_.fetch_bias(at);
+    if constexpr (kScaled && C::kRowBlocks == 1) scales_.fetch(params_, at);
   }
 
   TCMM_DEVICE void prefetch(const Position& at) { fast_.prefetch(at); }
@@ -29,6 +31,11 @@ class TileStore<Store::Linear, C> {
   }
 
   TCMM_DEVICE void store(typename C::Accumulators& accum, const Position& at) {
+    if constexpr (kScaled) {
+      // Ping-pong has no registers to spare for fetching ahead, and hides the wait.
+      if constexpr (C::kRowBlocks > 1) scales_.fetch(params_, at);
+      scales_.undo(accum);
+    }
     if (params_.store_path != StorePath::General) return store_from_registers(accum, at);
     store_by_strips<C>(accum, params_, staging_.address(params_), at);
   }
@@ -41,6 +48,8 @@ class TileStore<Store::Linear, C> {
  private:
   using Fast = RegisterStore<C>;
   using Pairs = typename Fast::Pairs;
+
+  static constexpr bool kScaled = C::kMath == Math::ScaledFp16;
 
   /// Boxes that would have to wait for a buffer stay in registers until the next tile is under way.
   /// Ping-pong hides that wait anyway.
@@ -110,6 +119,7 @@ class TileStore<Store::Linear, C> {
   const Params& params_;
   Staging staging_;
   Fast fast_;
+  RowScales<C> scales_;
   Pairs held_[std::max(kHeldBoxes, 1)] = {};
   Box held_origin_{};
   bool holding_ = false;

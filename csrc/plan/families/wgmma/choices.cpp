@@ -35,8 +35,8 @@ void add_splits(const Task& task, const Gpu& gpu, const Choice& unsplit,
   if (can_split_in_cluster(config) && unsplit.multicast.blocks() == 1)
     add_cluster_splits(task, gpu, unsplit, choices);
   if (can_stream_k(config)) add_stream_k(task, gpu, unsplit, choices);
-  // The fp32 modes must unscale and repair the complete sum, which the reduction kernel cannot do.
-  if (config.facts().pieces == 1) add_workspace_splits(task, gpu, unsplit, choices);
+  // The reduction kernel cannot unscale or repair a sum.
+  if (!config.facts().scales_rows()) add_workspace_splits(task, gpu, unsplit, choices);
 }
 
 void add_multicasts(const Task& task, const Gpu& gpu, Choice choice, std::vector<Choice>& choices) {
@@ -44,7 +44,7 @@ void add_multicasts(const Task& task, const Gpu& gpu, Choice choice, std::vector
   for (const Multicast multicast : kMulticasts) {
     // Clusters of four can use only 120 of the 132 SMs. That pays only in half precision and
     // TF32, where L2 bandwidth is the limit.
-    if (multicast.blocks() > 2 && config.facts().cut != CopyKind::None) continue;
+    if (multicast.blocks() > 2 && config.store == Store::General) continue;
     choice.multicast = multicast;
     const bool half_outside = task.m <= multicast.m / 2 * config.tile.m ||
                               task.n <= multicast.n / 2 * config.output_columns();

@@ -16,6 +16,8 @@ struct Rules final : FamilyRules {
   }
 
   bool is_considered(const Config& config, const Task& task, const Gpu& /*gpu*/) const override {
+    // Copies for the fallback would run whatever the verdict.
+    if (config.math == Math::ScaledFp16) return task.a.aligned && task.b.aligned;
     return config.load == Load::Tma || !task.a.aligned || !task.b.aligned;
   }
 
@@ -50,7 +52,7 @@ struct Rules final : FamilyRules {
   /// has, a large GEMM is slower the more bytes its tile loads per multiplication.
   double sustained_slowdown(const Task& task, const Config& config) const override {
     constexpr double kSlowdownPerLoad = 16;  // 2% from 128x256 to 128x192
-    const bool at_power_limit = config.facts().cut == CopyKind::None && !task.gated &&
+    const bool at_power_limit = config.store != Store::General && !task.gated &&
                                 std::min({task.m, task.n, task.k}) >= 1024 &&
                                 product(task.matrices, task.m, task.n, task.k) > 1e11;
     if (!at_power_limit) return 1;
