@@ -29,19 +29,9 @@ class TileInput {
 
   /// Must follow `prefetch` of the same tile. Leaves the staging buffer free.
   TCMM_DEVICE void add_to(typename C::Accumulators& accum, const Position& at) {
-    const float factor = params_.tile_input.factor;
-    visit_layout([&]<class Layout>(Layout) {
-      const Layout layout{lane_index_here()};
-#pragma unroll
-      for (int box = 0; box < kBoxes<Layout>; ++box) {
-        if (box % Layout::kBuffers == 0) settle();
-        float* sums = &accum[box / Layout::kAcross][box % Layout::kAcross * Layout::kValues];
-        layout.read(buffer<Layout>(box), params_.tile_input.dtype,
-                    [&](int i, float value) { sums[i] = multiply_add(factor, value, sums[i]); });
-        if ((box + 1) % Layout::kBuffers == 0 && box + 1 < kBoxes<Layout>)
-          load_round<Layout>(at, box + 1);
-      }
-    });
+    const Dtype dtype = params_.tile_input.dtype;
+    if (!C::kTakesHalves || dtype == Dtype::F32) return add_as<Dtype::F32>(accum, at);
+    dtype == Dtype::BF16 ? add_as<Dtype::BF16>(accum, at) : add_as<Dtype::F16>(accum, at);
   }
 
   /// Waits for the round in flight, if any. A warp that holds only partial sums never reads the
@@ -56,6 +46,23 @@ class TileInput {
  private:
   template <class Layout>
   static constexpr int kBoxes = C::kRowBlocks * Layout::kAcross;
+
+  template <Dtype kDtype>
+  TCMM_DEVICE void add_as(typename C::Accumulators& accum, const Position& at) {
+    using Layout = BoxLayout<size_of(kDtype), C::kOutputColumns>;
+    const Layout layout{lane_index_here()};
+    const float factor = params_.tile_input.factor;
+#pragma unroll
+    for (int box = 0; box < kBoxes<Layout>; ++box) {
+      if (box % Layout::kBuffers == 0) settle();
+      float* sums = &accum[box / Layout::kAcross][box % Layout::kAcross * Layout::kValues];
+      layout.read(buffer<Layout>(box), kDtype, [&](int i, float value) {
+        sums[i] = multiply_add(factor, value, sums[i]);
+      });
+      if ((box + 1) % Layout::kBuffers == 0 && box + 1 < kBoxes<Layout>)
+        load_round<Layout>(at, box + 1);
+    }
+  }
 
   template <class Visitor>
   TCMM_DEVICE void visit_layout(Visitor visit) const {
