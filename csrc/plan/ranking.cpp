@@ -4,7 +4,8 @@
 #include <limits>
 #include <utility>
 
-#include "plan/cost/model.h"
+#include "plan/choice_cache.h"
+#include "plan/cost/bound.h"
 #include "plan/eligibility.h"
 #include "plan/schedule/shape.h"
 #include "plan/steps/copy.h"
@@ -12,16 +13,27 @@
 namespace tcmm {
 namespace {
 
-void add_candidates(const Task& task, const Gpu& gpu, int config_index,
-                    std::vector<Choice>& choices) {
+/// The choice that the family makes its variants from, if the configuration can run the task.
+std::optional<Choice> plain_choice(const Task& task, int config_index) {
   const Config& config = kConfigs[config_index];
   const Choice plain{.config_index = config_index,
                      .blocks_per_sm = config.blocks_per_sm,
                      .copy_a = needs_copy(config, task.dtype, task.a),
                      .copy_b = needs_copy(config, task.dtype, task.b)};
-  if (plain.copy_a && !can_copy(task, config, task.a_matrices, task.m)) return;
-  if (plain.copy_b && (task.gated || !can_copy(task, config, task.b_matrices, task.n))) return;
-  if (fits_in_a_grid(task, plain)) rules_of(config.family).add_choices(task, gpu, plain, choices);
+  if (plain.copy_a && !can_copy(task, config, task.a_matrices, task.m)) return std::nullopt;
+  if (plain.copy_b && (task.gated || !can_copy(task, config, task.b_matrices, task.n)))
+    return std::nullopt;
+  return fits_in_a_grid(task, plain) ? std::optional(plain) : std::nullopt;
+}
+
+template <class Visitor>
+void for_each_plain_choice(const Task& task, const Gpu& gpu, Visitor visit) {
+  const Eligibility eligibility(task, gpu);
+  for (int index = 0; index < kConfigCount; ++index) {
+    if (!eligibility.admits(index)) continue;
+    if (const std::optional<Choice> plain = plain_choice(task, index))
+      visit(*plain, rules_of(kConfigs[index].family));
+  }
 }
 
 /// An empty product runs nothing, but is planned, or refused, like the smallest similar product.
@@ -35,15 +47,46 @@ Task with_some_work(Task task) {
 struct Ranking {
   std::optional<Choice> best;
   double microseconds = std::numeric_limits<double>::infinity();
+
+  /// A tie goes to the choice that `candidates` lists first.
+  void consider(const Choice& choice, double estimate) {
+    const bool wins_tie = best && choice.config_index < best->config_index;
+    if (estimate < microseconds || (estimate == microseconds && wins_tie))
+      *this = {choice, estimate};
+  }
 };
 
+/// A configuration that has yet to be ranked.
+struct Contender {
+  Choice plain;
+  Bound bound;
+  double slowdown;
+  double least = bound.of_all() * slowdown;
+};
+
+/// Finds the least of all the candidates' estimates by branch and bound. The most promising
+/// configuration goes first, so that the bounds rule out most of the others' choices.
 Ranking rank(const Task& task, const Gpu& gpu) {
+  thread_local std::vector<Contender> contenders;
+  thread_local std::vector<Choice> choices;
+  contenders.clear();
+  for_each_plain_choice(task, gpu, [&](const Choice& plain, const FamilyRules& rules) {
+    contenders.push_back({plain, rules.bound({task, plain, plain.config(), gpu, kCostModel}),
+                          rules.sustained_slowdown(task, plain.config())});
+  });
+
   Ranking ranking;
-  for (const Choice& choice : candidates(task, gpu)) {
-    const Config& config = choice.config();
-    const double microseconds = estimate_microseconds(task, choice, gpu) *
-                                rules_of(config.family).sustained_slowdown(task, config);
-    if (microseconds < ranking.microseconds) ranking = {choice, microseconds};
+  while (!contenders.empty()) {
+    Contender& next = *std::ranges::min_element(contenders, {}, &Contender::least);
+    if (next.least > ranking.microseconds) break;
+    choices.clear();
+    rules_of(next.plain.config().family).add_choices(task, gpu, next.plain, choices);
+    for (const Choice& choice : choices) {
+      if (next.bound.of(choice) * next.slowdown <= ranking.microseconds)
+        ranking.consider(choice, estimate_microseconds(task, choice, gpu) * next.slowdown);
+    }
+    next = contenders.back();
+    contenders.pop_back();
   }
   return ranking;
 }
@@ -66,6 +109,11 @@ double two_pass_microseconds(const Task& gated, const Gpu& gpu) {
 }
 
 std::optional<Choice> choose(const Task& task, const Gpu& gpu) {
+  // Only a candidate is known to fit the GPU and to honour the options, batch invariance included.
+  if (const std::optional<Measured> measured = find_measured(task, gpu);
+      measured && std::ranges::count(candidates(task, gpu), measured->choice) > 0) {
+    return measured->choice;
+  }
   const Ranking ranking = rank(task, gpu);
   const Options& options = task.options;
   const bool needs_one_pass =
@@ -77,42 +125,30 @@ std::optional<Choice> choose(const Task& task, const Gpu& gpu) {
   return ranking.best;
 }
 
-uint64_t hash_of(const Task& task) {
-  uint64_t hash = static_cast<int>(task.dtype);
-  for (const bool flag : {task.output.reads_matrix, task.output.activates,
-                          task.output.fits_registers, task.b.k_major, task.a.k_major}) {
-    hash = 2 * hash + (flag ? 1 : 0);
-  }
-  for (const int64_t size : {task.m, task.n, task.k, task.matrices})
-    hash = (hash + size) * 0x9e3779b97f4a7c15;
-  return hash;
-}
-
 }  // namespace
 
 std::vector<Choice> candidates(const Task& task, const Gpu& gpu) {
-  const Eligibility eligibility(task, gpu);
   std::vector<Choice> choices;
-  for (int index = 0; index < kConfigCount; ++index) {
-    if (eligibility.admits(index)) add_candidates(task, gpu, index, choices);
-  }
+  for_each_plain_choice(task, gpu, [&](const Choice& plain, const FamilyRules& rules) {
+    rules.add_choices(task, gpu, plain, choices);
+  });
   return choices;
 }
 
-// The choice is cached because ranking takes as long as several launches, and models repeat a few
-// shapes.
+double ranked_microseconds(const Task& task, const Choice& choice, const Gpu& gpu) {
+  const Config& config = choice.config();
+  return estimate_microseconds(task, choice, gpu) *
+         rules_of(config.family).sustained_slowdown(task, config);
+}
+
 std::optional<Choice> best_choice(const Task& task, const Gpu& gpu) {
-  struct Entry {
-    Task task;
-    Gpu gpu;
-    std::optional<Choice> best;
-  };
-  constexpr int kBits = 8;
-  thread_local std::vector<Entry> entries(1 << kBits);
-  Entry& entry = entries[hash_of(task) >> (64 - kBits)];
-  if (entry.task != task || entry.gpu != gpu)
-    entry = {task, gpu, choose(with_some_work(task), gpu)};
-  return entry.best;
+  thread_local ChoiceCache cache;
+  return cache.get(task, gpu, tuning_changes(), [&] { return choose(with_some_work(task), gpu); });
+}
+
+std::optional<Measured> tuning_of(const Task& task, const Gpu& gpu) {
+  const std::optional<Measured> measured = find_measured(task, gpu);
+  return measured && best_choice(task, gpu) == measured->choice ? measured : std::nullopt;
 }
 
 void refuse_task(const Task& task, const Gpu& gpu) { Eligibility(task, gpu).refuse_task(); }

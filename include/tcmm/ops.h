@@ -15,7 +15,7 @@ namespace tcmm {
 /// only stay valid during the call that receives them.
 struct CallOptions {
   std::optional<std::string_view> precision = std::nullopt;  ///< ieee, tf32, bf16x6 or fp16x3
-  std::optional<std::string_view> kernel = std::nullopt;     ///< A family, such as wgmma
+  std::optional<std::string_view> kernel = std::nullopt;     ///< A family, such as wgmma, or any
   std::optional<bool> batch_invariant = std::nullopt;
 };
 

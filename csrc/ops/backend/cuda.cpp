@@ -10,11 +10,12 @@
 #include "core/error.h"
 #include "ops/backend/backend.h"
 #include "ops/backend/describe.h"
+#include "ops/backend/explain.h"
+#include "ops/backend/handover.h"
 #include "ops/backend/lazy.h"
 #include "ops/backend/settings.h"
 #include "ops/check/memory.h"
 #include "ops/recording/recording.h"
-#include "plan/families/rules.h"
 #include "plan/halves.h"
 #include "plan/planner.h"
 #include "runtime/probe.h"
@@ -107,28 +108,33 @@ Plan plan_and_launch(const Problem& problem, const Gpu& gpu, c10::DeviceIndex de
   }
 }
 
-Report report_of_all(const Description& description, const Plan& first) {
-  Report result = report(first);
-  result.shape[0] *= description.problem_count();
-  return result;
-}
-
-std::optional<Report> run_materialised(const Call& call, const Checked& checked,
-                                       const Outputs& outputs) {
+/// While a recording is active, it returns how the call ran.
+std::optional<Report> run_described(const Call& call, const Checked& checked,
+                                    const Description& description) {
   const c10::DeviceIndex device = call.a.get_device();
-  const c10::cuda::CUDAGuard on_device(device);
-  const Description description(call, checked, outputs);
   const Plan first = plan_and_launch(description.first(), gpu_at(device), device);
   for (int64_t index = 1, count = description.problem_count(); index < count; ++index) {
     plan_and_launch(description.problem(index), first.gpu, device);
   }
-  return is_recording() ? std::optional(report_of_all(description, first)) : std::nullopt;
+  if (!is_recording()) return std::nullopt;
+  return report_of_call(call, checked, description, first);
+}
+
+std::optional<Report> run_lazy(const Call& call, const Checked& checked, const Outputs& outputs) {
+  const Materialised plain = materialise(call, checked, outputs);
+  std::optional<Report> result =
+      run_described(call, checked, Description(plain.call, checked, plain.outputs));
+  if (!plain.outputs.out.is_same(outputs.out)) outputs.out.copy_(plain.outputs.out);
+  if (result) count_lazy_copies(call, checked, outputs, *result);
+  return result;
 }
 
 void compute_on_gpu(const Call& call, const Checked& checked, const Outputs& outputs) {
-  if (const auto report = run_on_gpu(call, checked, outputs)) {
-    record_direct_call(call, checked, outputs, *report);
-  }
+  const bool may_hand_over = allows_pytorch(checked) && has_pytorch_form(call, checked);
+  const Outcome outcome = run_on_gpu(call, checked, outputs, may_hand_over);
+  if (outcome.is_left_to_pytorch()) compute_on_pytorch(call, outputs.out);
+  if (is_recording() && (outcome.report || outcome.is_left_to_pytorch()))
+    record_direct_call(call, checked, outputs, outcome);
 }
 
 }  // namespace
@@ -142,34 +148,19 @@ Gpu usable_gpu(c10::DeviceIndex device) {
   return gpu_at(device < 0 ? c10::cuda::current_device() : device);
 }
 
-Report explain_call(const Call& call, const Checked& checked, const Outputs& outputs,
-                    const Gpu& gpu) {
-  const Materialised plain = materialise(call, checked, outputs, /*layouts_only=*/true);
-  const Description description(plain.call, checked, plain.outputs);
-  Report result = report_of_all(description, make_plan(description.first(), gpu));
-  count_lazy_copies(call, checked, outputs, result);
-  return result;
-}
-
-const char* why_cublas_runs(const Call& call, const Checked& checked, const Outputs& outputs) {
-  const Options options = resolve_options(checked.options, call.a.scalar_type());
-  const Gpu& gpu = gpu_at(call.a.get_device());
-  if (options.kernel) return nullptr;
-  // A task's shape can make cuBLAS drop its claim, but never make it claim the task. So the dtype
-  // and options alone rule out most calls, which saves describing them twice.
-  const Task any_shape{.dtype = to_dtype(call.a.scalar_type()), .options = options};
-  if (cublas_rules().claim(any_shape, gpu) == nullptr) return nullptr;
-  return cublas_rules().claim(make_pass(Description(call, checked, outputs).first()).task, gpu);
-}
-
-std::optional<Report> run_on_gpu(const Call& call, const Checked& checked, const Outputs& outputs) {
+Outcome run_on_gpu(const Call& call, const Checked& checked, const Outputs& outputs,
+                   bool may_hand_over) {
   check_storage(call, checked, outputs);
-  if (!has_lazy_tensor(call, outputs)) return run_materialised(call, checked, outputs);
-  const Materialised plain = materialise(call, checked, outputs);
-  std::optional<Report> result = run_materialised(plain.call, checked, plain.outputs);
-  if (!plain.outputs.out.is_same(outputs.out)) outputs.out.copy_(plain.outputs.out);
-  if (result) count_lazy_copies(call, checked, outputs, *result);
-  return result;
+  const c10::DeviceIndex device = call.a.get_device();
+  const Description description(call, checked, outputs);
+  if (may_hand_over) {
+    const ScalarType dtype = call.a.scalar_type();
+    if (const char* reason = why_pytorch_runs(description.first(), dtype, gpu_at(device)))
+      return {.why_pytorch = reason};
+  }
+  const c10::cuda::CUDAGuard on_device(device);
+  return {has_lazy_tensor(call, outputs) ? run_lazy(call, checked, outputs)
+                                         : run_described(call, checked, description)};
 }
 
 }  // namespace tcmm::ops

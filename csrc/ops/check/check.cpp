@@ -149,7 +149,8 @@ ScalarType wide_dtype(ScalarType input) {
 RequestedOptions parse_options(const CallOptions& options) {
   RequestedOptions parsed;
   if (options.precision) parsed.precision = parse_precision(*options.precision);
-  if (options.kernel) parsed.kernel = parse_kernel(*options.kernel);
+  parsed.allows_pytorch = options.kernel == "any";
+  if (options.kernel && !parsed.allows_pytorch) parsed.kernel = parse_kernel(*options.kernel);
   parsed.batch_invariant = options.batch_invariant;
   return parsed;
 }

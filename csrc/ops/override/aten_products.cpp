@@ -11,7 +11,6 @@
 #include "core/error.h"
 #include "ops/backend/backend.h"
 #include "ops/backend/cuda.h"
-#include "ops/backend/settings.h"
 #include "ops/check/memory.h"
 #include "ops/override/aten_forms.h"
 #include "ops/override/batch_sum.h"
@@ -40,20 +39,6 @@ void prepare_destination(const Tensor& out, const Form& form, const Call& call,
   check_destination(out, "out", call, checked);
 }
 
-/// If tcmm would only call cuBLAS, the call is left to PyTorch, so the user keeps the bits that
-/// they had before. The exceptions are an override that asks for batch invariance, or whose use of
-/// TF32 differs from PyTorch's.
-const char* why_pytorch_is_as_good(const Call& call, const Checked& checked,
-                                   const Outputs& outputs) {
-  const char* reason = why_cublas_runs(call, checked, outputs);
-  if (reason == nullptr) return nullptr;
-  const ScalarType dtype = call.a.scalar_type();
-  const Options options = resolve_options({}, dtype);
-  const bool uses_tf32 =
-      options.precision == Precision::Tf32 && (dtype == at::kFloat || dtype == at::kComplexFloat);
-  return !options.batch_invariant && uses_tf32 == pytorch_uses_tf32(dtype) ? reason : nullptr;
-}
-
 /// Returns the result, or an undefined tensor if the call is better left to PyTorch.
 Tensor run_on_tcmm(const Form& form, const Call& call, Tensor out, Outcome& outcome) {
   form.check_ranks(call);
@@ -67,18 +52,15 @@ Tensor run_on_tcmm(const Form& form, const Call& call, Tensor out, Outcome& outc
 
   // `run_on_gpu` checks the storage, but a view of freed storage would fail first, less clearly.
   if (sums_batches || call.has_vector()) check_storage(call, checked, {out});
-  std::optional<Call> reshaped;
-  if (sums_batches) reshaped = batches_as_one(call, 0, 1);
-  if (call.has_vector()) reshaped = call.with_matrices();
-  const Call& matrices = reshaped ? *reshaped : call;
-  const Outputs outputs{call.like_matrix_result(out)};
-  if (const char* reason = why_pytorch_is_as_good(matrices, checked, outputs)) {
-    check_storage(call, checked, {out});
-    outcome.why_pytorch = reason;
-    return {};
+  if (sums_batches) {
+    outcome = run_batch_sum(call, checked, out);
+  } else if (call.has_vector()) {
+    const Outputs outputs{call.like_matrix_result(out)};
+    outcome = run_on_gpu(call.with_matrices(), checked, outputs, /*may_hand_over=*/true);
+  } else {
+    outcome = run_on_gpu(call, checked, {out}, /*may_hand_over=*/true);
   }
-  outcome.report = sums_batches ? run_batch_sum(call, out) : run_on_gpu(matrices, checked, outputs);
-  return out;
+  return outcome.is_left_to_pytorch() ? Tensor() : std::move(out);
 }
 
 /// The same, with each case that tcmm cannot serve turned into a reason or an error.

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "ops/backend/cuda.h"
+#include "ops/backend/describe.h"
+#include "ops/backend/handover.h"
 #include "ops/override/override.h"
 
 namespace tcmm::ops {
@@ -25,8 +27,8 @@ int64_t batches_at_once(const Call& call) {
   return std::max<int64_t>(copied_bytes == 0 ? call.a.size(0) : kMostCopiedBytes / copied_bytes, 1);
 }
 
-}  // namespace
-
+/// The call for `count` batches starting at `first`. They are concatenated along K, which may copy
+/// each operand.
 Call batches_as_one(const Call& call, int64_t first, int64_t count) {
   Call result = call;
   result.a = call.a.slice(0, first, first + count).transpose(0, 1).flatten(1);
@@ -34,12 +36,19 @@ Call batches_as_one(const Call& call, int64_t first, int64_t count) {
   return result;
 }
 
+}  // namespace
+
 Checked check_batch_sum(const Call& call) {
   check({.a = call.a, .b = call.b});
   return check(batches_as_one(call, 0, 1));
 }
 
-std::optional<Report> run_batch_sum(const Call& call, const Tensor& out) {
+Outcome run_batch_sum(const Call& call, const Checked& checked, const Tensor& out) {
+  const Description one_batch(batches_as_one(call, 0, 1), checked, {out});
+  const Gpu gpu = usable_gpu(call.a.get_device());
+  if (const char* reason = why_pytorch_runs(one_batch.first(), call.a.scalar_type(), gpu))
+    return {.why_pytorch = reason};
+
   const int64_t step = batches_at_once(call);
   const int64_t batches = call.a.size(0);
   const ScalarType dtype = step < batches ? at::toOpMathType(out.scalar_type()) : out.scalar_type();
@@ -51,12 +60,12 @@ std::optional<Report> run_batch_sum(const Call& call, const Tensor& out) {
       part.addend = sum;
       part.beta = 1;
     }
-    return run_on_gpu(part, check(part), {sum});
+    return run_on_gpu(part, check(part), {sum}, /*may_hand_over=*/false);
   };
-  std::optional<Report> report = add(0);
+  Outcome outcome = add(0);
   for (int64_t first = step; first < batches; first += step) add(first);
   if (!sum.is_same(out)) out.copy_(sum);
-  return report;
+  return outcome;
 }
 
 }  // namespace tcmm::ops

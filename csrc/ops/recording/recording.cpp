@@ -56,13 +56,13 @@ std::map<std::string, int64_t> take_recorded(int64_t ticket) {
 bool is_recording() { return recordings().any && !paused().recordings; }
 
 void record_direct_call(const Call& call, const Checked& checked, const Outputs& outputs,
-                        const Report& report) {
+                        const Outcome& outcome) {
   Call typed = call;
   typed.out_dtype = checked.out_dtype;
   // A direct call writes to a caller's tensor only when that tensor is also its addend.
   const bool in_place = outputs.out.is_same(call.addend);
   const Outputs given{in_place ? outputs.out : Tensor(), outputs.preactivation};
-  count_product(product_json("tcmm", typed, given, checked.options, {report}));
+  count_product(product_json("tcmm", typed, given, checked.options, outcome));
 }
 
 void record_aten_call(std::string_view name, const Call& call, const Tensor& out,

@@ -5,12 +5,12 @@
 
 #include "core/gpu.h"
 #include "plan/choice.h"
+#include "plan/cost/bound.h"
 #include "plan/task.h"
 
 namespace tcmm {
 
 class Arena;
-struct Candidate;
 struct Pass;
 struct Steps;
 
@@ -47,6 +47,9 @@ class FamilyRules {
 
   /// Microseconds for the whole pass, copies included.
   virtual double estimate(const Candidate& candidate) const = 0;
+
+  /// Lower bounds on the estimates of the variants of `plain`, which spare ranking most of them.
+  virtual Bound bound(const Candidate& /*plain*/) const { return {}; }
 
   /// The factor by which the estimate grows once the card has settled at its power limit.
   virtual double sustained_slowdown(const Task& /*task*/, const Config& /*config*/) const {

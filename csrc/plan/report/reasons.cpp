@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "plan/families/rules.h"
+#include "plan/ranking.h"
 #include "plan/schedule/shape.h"
 
 namespace tcmm {
@@ -27,6 +28,18 @@ class Clauses {
  private:
   std::string text_;
 };
+
+std::string why_chosen(const Plan& plan, const Pass& pass) {
+  const std::optional<Measured> measured = tuning_of(plan.main.task, plan.gpu);
+  if (pass.task.options.kernel)
+    return concat("forced by the kernel option", measured ? ", and tuned" : "");
+  if (measured) {
+    return concat("a loaded tuning found it the fastest of tcmm's kernels",
+                  measured->beats_pytorch.value_or(false) ? ", and faster than PyTorch's" : "");
+  }
+  const Config& config = pass.choice.config();
+  return rules_of(config.family).reason(config, pass.task, plan.gpu);
+}
 
 void add_copies(const Pass& pass, Clauses& clauses) {
   const Config& config = pass.choice.config();
@@ -65,8 +78,7 @@ std::string reason_for(const Plan& plan, const Pass& pass, Precision precision) 
   if (task.k == 0) return "K or alpha is 0, so only the epilogue runs";
 
   const Config& config = pass.choice.config();
-  Clauses clauses(options.kernel ? "forced by the kernel option"
-                                 : rules_of(config.family).reason(config, task, plan.gpu));
+  Clauses clauses(why_chosen(plan, pass));
   const bool has_mode = plan.gpu.has_hopper_code && options.precision != Precision::Tf32;
   clauses.add_if(task.dtype == Dtype::F32 && precision != options.precision, "ieee runs because ",
                  name_of(options.precision),

@@ -100,17 +100,19 @@ void add_variants(const Task& task, const Gpu& gpu, Choice plain, std::vector<Ch
   // If several blocks fitted on an SM, the GPU would still spread them over all SMs, including the
   // carved-out ones.
   const int most_per_sm = gpu.has_carveout ? 1 : plain.config().blocks_per_sm;
+  const auto first = std::ssize(choices);
   for (plain.blocks_per_sm = 1; plain.blocks_per_sm <= most_per_sm; ++plain.blocks_per_sm) {
-    std::vector<Choice> found{plain};
-    add_splits(task, gpu, plain, found);
+    choices.push_back(plain);
+    add_splits(task, gpu, plain, choices);
     if (plain.blocks_per_sm == 1 && plain.config().load == Load::Tma) {
-      add_blocked_raster(task, gpu, plain, found);
-      add_multicasts(task, gpu, plain, found);
+      add_blocked_raster(task, gpu, plain, choices);
+      add_multicasts(task, gpu, plain, choices);
     }
-    std::ranges::copy_if(found, std::back_inserter(choices), [&](const Choice& choice) {
-      return uses_its_occupancy(choice, tiles, task, gpu);
-    });
   }
+  const auto is_idle = [&](const Choice& choice) {
+    return !uses_its_occupancy(choice, tiles, task, gpu);
+  };
+  choices.erase(std::remove_if(choices.begin() + first, choices.end(), is_idle), choices.end());
 }
 
 }  // namespace tcmm::wgmma

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "plan/families/rules.h"
+#include "plan/families/wgmma/bound.h"
 #include "plan/families/wgmma/choices.h"
 #include "plan/families/wgmma/estimate.h"
 #include "plan/steps/steps.h"
@@ -25,6 +26,8 @@ struct Rules final : FamilyRules {
   }
 
   double estimate(const Candidate& candidate) const override { return microseconds(candidate); }
+
+  Bound bound(const Candidate& plain) const override { return bound_of(plain); }
 
   /// The timings behind the fit are too short for the clock to settle at the power limit. Once it
   /// has, a large GEMM is slower the more bytes its tile loads per multiplication.

@@ -35,6 +35,10 @@ struct Rules final : FamilyRules {
                                   model.wmma.word_loads);
   }
 
+  Bound bound(const Candidate& plain) const override {
+    return {plain, plain.model.wmma_configs[plain.choice.config_index]};
+  }
+
   void add_steps(const Pass& pass, Arena& arena, Steps& steps) const override {
     add_tile_steps(pass, arena, steps);
   }
