@@ -7,6 +7,8 @@ from torch_tcmm.functional import addmm, addmm_, gated_linear, linear, matmul
 from torch_tcmm.overriding import disable, enable, override
 from torch_tcmm.plans import Plan, explain
 from torch_tcmm.recording import record
+from torch_tcmm.tuning import load_from_environment as _load_from_environment
+from torch_tcmm.tuning import load_tuning
 
 __version__: str = _BUILD_INFO["version"]
 
@@ -20,9 +22,12 @@ __all__ = [
     "explain",
     "gated_linear",
     "linear",
+    "load_tuning",
     "matmul",
     "nn",
     "override",
     "record",
     "revert",
 ]
+
+_load_from_environment()

@@ -28,6 +28,11 @@ def make_parser() -> Parser:
     command.add_argument(
         "--report", action="store_true", help="afterwards, list and time the script's products"
     )
+    command.add_argument(
+        "--tune",
+        metavar="FILE",
+        help="load this tuning if it exists; afterwards, time the products that it lacks into it",
+    )
     command.add_argument("script", nargs=argparse.REMAINDER, help="the script and its arguments")
     return parser
 
@@ -41,7 +46,7 @@ def main() -> int:
     if not argv:
         parser.error("run needs a script, as in: python -m torch_tcmm run train.py")
     try:
-        run(argv, arguments.precision, arguments.batch_invariant, arguments.report)
+        run(argv, arguments.precision, arguments.batch_invariant, arguments.report, arguments.tune)
     except UsageError as error:
         parser.error(str(error))
     return 0

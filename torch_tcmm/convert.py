@@ -34,7 +34,7 @@ def convert(model: _Model, **options: Unpack[Options]) -> _Model:
     """Makes every `torch.nn.Linear` and `transformers` `Conv1D` in `model` run on tcmm.
 
     Each layer stays the same object, with the same parameters and hooks, and an instance of its
-    old class. Nothing is fused. What tcmm cannot serve goes to PyTorch, or raises under
+    old class. Nothing is fused. What tcmm cannot serve or speed up goes to PyTorch, but never under
     `batch_invariant`. One warning lists the layers and weights that were left alone, and why.
 
     Args:

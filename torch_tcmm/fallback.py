@@ -63,10 +63,15 @@ def linear(
         activation=activation,
         out_dtype=out_dtype,
         precision=precision,
-        kernel=kernel,
+        kernel=kernel_or_any(kernel),
         batch_invariant=batch_invariant,
     )
     return output
+
+
+def kernel_or_any(kernel: str | None) -> str:
+    """A layer lets PyTorch run a product, or one of its gradients, that tcmm would not speed up."""
+    return "any" if kernel is None else kernel
 
 
 def script_obstacle(input: Tensor, weight: Tensor, cause: str | None) -> str | None:
@@ -116,7 +121,7 @@ def _in_python(
                 activation=activation,
                 out_dtype=out_dtype,
                 precision=precision,
-                kernel=kernel,
+                kernel=kernel_or_any(kernel),
                 batch_invariant=batch_invariant,
             )
             return cast(Tensor, output)

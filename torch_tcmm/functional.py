@@ -8,7 +8,7 @@ active when the product runs, else its default.
     PyTorch's TF32 setting.
 ``kernel``
     Forces a family: ``"tiled"``, ``"wmma"``, ``"wgmma"``, ``"tiny"`` or ``"cublas"``. By default
-    the planner chooses.
+    the planner chooses. With ``"any"`` it may also leave the call to PyTorch, as ``override`` does.
 ``batch_invariant``
     Makes the bits of an output element independent of the other rows, columns and batches.
 """

@@ -78,7 +78,7 @@ class Linear(torch.nn.Linear):
                 activation=self.activation,
                 out_dtype=self.out_dtype,
                 precision=self.precision,
-                kernel=self.kernel,
+                kernel=fallback.kernel_or_any(self.kernel),
                 batch_invariant=self.batch_invariant,
             )
             return output
@@ -112,7 +112,7 @@ class _Conv1D(torch.nn.Module):
                 bias,
                 out_dtype=self.out_dtype,
                 precision=self.precision,
-                kernel=self.kernel,
+                kernel=fallback.kernel_or_any(self.kernel),
                 batch_invariant=self.batch_invariant,
             )
             return output

@@ -15,11 +15,14 @@ def _side_stream(device: int) -> torch.cuda.Stream:
     return torch.cuda.Stream(device)
 
 
-def _capture(run: Callable[[], object]) -> torch.cuda.CUDAGraph:
+def _capture(
+    run: Callable[[], object], earlier: list[torch.cuda.CUDAGraph]
+) -> torch.cuda.CUDAGraph:
     # torch.cuda.graph would collect garbage each time, and forbid other threads to use the GPU.
     run()
     graph = torch.cuda.CUDAGraph()
-    graph.capture_begin(capture_error_mode="thread_local")
+    # The graphs never run at once, so one graph's memory serves them all.
+    graph.capture_begin(earlier[0].pool() if earlier else None, capture_error_mode="thread_local")
     try:
         run()
     finally:
@@ -31,7 +34,9 @@ def median_microseconds(runs: Sequence[Callable[[], object]]) -> list[float]:
     """The GPU time of each run. Clocks fall under load, so the runs take turns."""
     torch.cuda.synchronize()
     with torch.cuda.stream(_side_stream(torch.cuda.current_device())):
-        graphs = [_capture(run) for run in runs]
+        graphs: list[torch.cuda.CUDAGraph] = []
+        for run in runs:
+            graphs.append(_capture(run, graphs))
         order = list(range(len(runs)))
         turns = [index for turn in range(ROUNDS) for index in order[:: -1 if turn % 2 else 1]]
         marks = [torch.cuda.Event(enable_timing=True) for _ in range(len(turns) + 1)]

@@ -35,6 +35,10 @@ Activation parse_activation(std::string_view name) {
   return parse<Activation>("activation", name, std::span(kEnumerators<Activation>).subspan(1));
 }
 
+bool is_retired(std::string_view config_name) {
+  return std::ranges::find(kRetiredConfigs, config_name) != kRetiredConfigs.end();
+}
+
 ForcedKernel parse_kernel(std::string_view name) {
   for (int index = 0; index < kConfigCount; ++index) {
     const Config& config = kConfigs[index];
@@ -45,8 +49,7 @@ ForcedKernel parse_kernel(std::string_view name) {
       if (name == name_of(kernel)) return kernel;
     }
   }
-  if (std::ranges::find(kRetiredConfigs, name) != kRetiredConfigs.end())
-    name = name.substr(0, name.find('_'));
+  if (is_retired(name)) name = name.substr(0, name.find('_'));
   return {parse<Family>("kernel", name, kEnumerators<Family>), std::nullopt};
 }
 

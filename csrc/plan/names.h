@@ -12,6 +12,9 @@ namespace tcmm {
 Precision parse_precision(std::string_view name);
 Activation parse_activation(std::string_view name);
 
+/// Whether only earlier releases had this configuration.
+bool is_retired(std::string_view config_name);
+
 /// Takes a family ("wgmma") or, for tests and tuning, a configuration ("wgmma_128x256").
 ForcedKernel parse_kernel(std::string_view name);
 

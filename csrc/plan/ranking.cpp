@@ -80,10 +80,12 @@ Ranking rank(const Task& task, const Gpu& gpu) {
     Contender& next = *std::ranges::min_element(contenders, {}, &Contender::least);
     if (next.least > ranking.microseconds) break;
     choices.clear();
-    rules_of(next.plain.config().family).add_choices(task, gpu, next.plain, choices);
+    const FamilyRules& rules = rules_of(next.plain.config().family);
+    rules.add_choices(task, gpu, next.plain, choices);
     for (const Choice& choice : choices) {
-      if (next.bound.of(choice) * next.slowdown <= ranking.microseconds)
-        ranking.consider(choice, estimate_microseconds(task, choice, gpu) * next.slowdown);
+      const Candidate candidate{task, choice, choice.config(), gpu, kCostModel};
+      if (next.bound.of(candidate) * next.slowdown <= ranking.microseconds)
+        ranking.consider(choice, rules.estimate(candidate) * next.slowdown);
     }
     next = contenders.back();
     contenders.pop_back();

@@ -3,5 +3,6 @@
 from torch_tcmm.recording.comparison import Comparison, Timing
 from torch_tcmm.recording.product import Product
 from torch_tcmm.recording.products import Products, record
+from torch_tcmm.recording.tuner import Verdict, Verdicts
 
-__all__ = ["Comparison", "Product", "Products", "Timing", "record"]
+__all__ = ["Comparison", "Product", "Products", "Timing", "Verdict", "Verdicts", "record"]

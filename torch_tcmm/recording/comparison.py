@@ -1,10 +1,8 @@
 """Times recorded products on tcmm and on PyTorch."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
 
-import torch
 from tqdm import tqdm
 
 from torch_tcmm.recording import replay
@@ -13,9 +11,6 @@ from torch_tcmm.recording.product import PRODUCT_COLUMNS, Product
 from torch_tcmm.recording.table import format_table
 from torch_tcmm.timing import median_microseconds
 
-# A model's weights do not wait in L2, so the calls rotate through several times its size.
-_L2_SIZES_ROTATED = 3
-_MOST_SETS = 48
 _NO_OVERRIDE = "no override is active"
 _TIME_COLUMNS = ("tcmm us", "PyTorch us", "gain")
 
@@ -87,31 +82,18 @@ def compare(products: list[Product], progress: bool) -> Comparison:
 
 
 def _time(product: Product) -> Timing:
-    if product.reason.startswith("tcmm has no kernel"):
-        return Timing(product, obstacle=product.reason)
-    if any(0 in shape for shape in product.shapes):
-        return Timing(product, obstacle="an operand is empty")
     try:
-        with replay.recorded_settings(product._call):
+        with replay.replaying(product):
             return Timing(product, *_microseconds(product._call))
-    except torch.OutOfMemoryError:
-        return Timing(product, obstacle="its tensors do not fit in the GPU's free memory")
-    except RuntimeError as error:  # PyTorch has no integer products on a GPU, for one.
-        return Timing(product, obstacle=str(error).partition("\n")[0])
-    finally:
-        torch.cuda.empty_cache()  # A graph's memory serves nothing else until this.
+    except replay.ObstacleError as obstacle:
+        return Timing(product, obstacle=str(obstacle))
 
 
 def _microseconds(call: Call) -> tuple[float, float]:
-    device = torch.device("cuda", call.device)
-    rotated_bytes = _L2_SIZES_ROTATED * torch.cuda.get_device_properties(device).L2_cache_size
-    set_bytes = sum(layout.span * layout.dtype.itemsize for layout in call.tensors.values())
-    count = min(math.ceil(rotated_bytes / set_bytes), _MOST_SETS)
-    generator = torch.Generator(device)  # The program's own random numbers are left alone.
-    sets = [replay.random_tensors(call, generator) for _ in range(count)]
+    sets = replay.rotation(call)
     runs = [replay.run_on_pytorch]
     # What an override handed to PyTorch is the same work on both sides.
     if call.plan or call.why_pytorch == _NO_OVERRIDE:
         runs.insert(0, replay.run_on_tcmm)
     times = median_microseconds([partial(run, call, sets) for run in runs])
-    return times[0] / count, times[-1] / count
+    return times[0] / len(sets), times[-1] / len(sets)

@@ -1,7 +1,9 @@
 """Collects the distinct CUDA products of a block."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import overload
 
 from torch_tcmm._library import ops
@@ -9,6 +11,7 @@ from torch_tcmm.recording.call import parse_call
 from torch_tcmm.recording.comparison import Comparison, compare
 from torch_tcmm.recording.product import PRODUCT_COLUMNS, Product
 from torch_tcmm.recording.table import format_table
+from torch_tcmm.recording.tuner import Verdicts, tune
 
 
 class Products(Sequence[Product]):
@@ -26,6 +29,16 @@ class Products(Sequence[Product]):
         on standard error.
         """
         return compare(list(self), progress)
+
+    def tune(
+        self, path: str | os.PathLike[str], *, extend: bool = False, progress: bool = True
+    ) -> Verdicts:
+        """Times each product's candidates, PyTorch's kernel among them, and saves the winners.
+
+        Nothing changes until ``load_tuning(path)``. The file is overwritten, unless `extend` keeps
+        its entries and times only the products that it lacks.
+        """
+        return tune(list(self), Path(path), extend, progress)
 
     def __len__(self) -> int:
         return len(self._current())

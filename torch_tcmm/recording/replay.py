@@ -1,5 +1,6 @@
 """Makes a recorded call again on new tensors, on tcmm or as PyTorch alone would."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,8 +13,45 @@ from torch_tcmm._library import ops
 from torch_tcmm.activations import activate
 from torch_tcmm.overriding import override
 from torch_tcmm.recording.call import DIRECT, Call, Layout
+from torch_tcmm.recording.product import Product
 
 Tensors = dict[str, Tensor]
+
+# A model's weights do not wait in L2, so the calls rotate through several times its size.
+_L2_SIZES_ROTATED = 3
+_MOST_SETS = 48
+
+
+class ObstacleError(Exception):
+    """Why a product cannot be timed."""
+
+
+@contextmanager
+def replaying(product: Product) -> Iterator[None]:
+    """Restores the product's settings, and turns a failure to run it into an ObstacleError."""
+    if product.reason.startswith("tcmm has no kernel for"):
+        raise ObstacleError(product.reason)
+    if any(0 in shape for shape in product.shapes):
+        raise ObstacleError("an operand is empty")
+    try:
+        with _recorded_settings(product._call):
+            yield
+    except torch.OutOfMemoryError:
+        raise ObstacleError("its tensors do not fit in the GPU's free memory") from None
+    except RuntimeError as error:  # PyTorch has no integer products on a GPU, for one.
+        raise ObstacleError(str(error).partition("\n")[0]) from None
+    finally:
+        torch.cuda.empty_cache()  # A graph's memory serves nothing else until this.
+
+
+def rotation(call: Call) -> list[Tensors]:
+    """The sets of tensors that a timing goes through."""
+    device = torch.device("cuda", call.device)
+    rotated_bytes = _L2_SIZES_ROTATED * torch.cuda.get_device_properties(device).L2_cache_size
+    set_bytes = sum(layout.span * layout.dtype.itemsize for layout in call.tensors.values())
+    count = min(math.ceil(rotated_bytes / set_bytes), _MOST_SETS)
+    generator = torch.Generator(device)  # The program's own random numbers are left alone.
+    return [random_tensors(call, generator) for _ in range(count)]
 
 
 def random_tensors(call: Call, generator: torch.Generator) -> Tensors:
@@ -31,7 +69,7 @@ def _random_tensor(layout: Layout, generator: torch.Generator) -> Tensor:
 
 
 @contextmanager
-def recorded_settings(call: Call) -> Iterator[None]:
+def _recorded_settings(call: Call) -> Iterator[None]:
     """The device and TF32 setting of `call`, without autograd or autocast."""
     matmul = torch.backends.cuda.matmul
     before = matmul.fp32_precision

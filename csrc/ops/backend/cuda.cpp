@@ -14,6 +14,7 @@
 #include "ops/backend/handover.h"
 #include "ops/backend/lazy.h"
 #include "ops/backend/settings.h"
+#include "ops/backend/trial.h"
 #include "ops/check/memory.h"
 #include "ops/recording/recording.h"
 #include "plan/halves.h"
@@ -82,13 +83,11 @@ std::optional<Plan> leaner_plan(Problem problem, const Plan& plan) {
 }
 
 /// The only way to learn whether the workspace and the clusters fit is to try. Neither failure
-/// touches the output, so another plan can be tried next.
-Plan plan_and_launch(const Problem& problem, const Gpu& gpu, c10::DeviceIndex device) {
-  Plan plan = make_plan(problem, gpu);
+/// touches the output, so `plan` can be replaced by another.
+void launch_or_replan(const Problem& problem, Plan& plan, c10::DeviceIndex device) {
   while (true) {
     try {
-      launch(plan, device);
-      return plan;
+      return launch(plan, device);
     } catch (const c10::OutOfMemoryError&) {
       if (const std::optional<Plan> lean = leaner_plan(problem, plan)) {
         plan = *lean;
@@ -97,8 +96,11 @@ Plan plan_and_launch(const Problem& problem, const Gpu& gpu, c10::DeviceIndex de
       // Batch invariance fixes the segments and the pieces, but not how much is computed at once.
       const auto halves = problem.options.batch_invariant ? halves_of(problem) : std::nullopt;
       if (!halves) throw;
-      for (const Problem& half : *halves) plan_and_launch(half, plan.gpu, device);
-      return plan;
+      for (const Problem& half : *halves) {
+        Plan smaller = make_plan(half, plan.gpu);
+        launch_or_replan(half, smaller, device);
+      }
+      return;
     } catch (const ClusterTooLarge& failure) {
       Gpu smaller = plan.gpu;
       if (failure.blocks() > smaller.largest_cluster) throw;  // The kernel option forces it.
@@ -108,32 +110,31 @@ Plan plan_and_launch(const Problem& problem, const Gpu& gpu, c10::DeviceIndex de
   }
 }
 
-/// While a recording is active, it returns how the call ran.
-std::optional<Report> run_described(const Call& call, const Checked& checked,
-                                    const Description& description) {
+/// Runs all of a call's problems. `first` is the plan of the first.
+void launch_all(const Call& call, const Description& description, Plan& first) {
   const c10::DeviceIndex device = call.a.get_device();
-  const Plan first = plan_and_launch(description.first(), gpu_at(device), device);
+  const c10::cuda::CUDAGuard on_device(device);
+  launch_or_replan(description.first(), first, device);
   for (int64_t index = 1, count = description.problem_count(); index < count; ++index) {
-    plan_and_launch(description.problem(index), first.gpu, device);
+    const Problem problem = description.problem(index);
+    Plan plan = make_plan(problem, first.gpu);
+    launch_or_replan(problem, plan, device);
   }
-  if (!is_recording()) return std::nullopt;
-  return report_of_call(call, checked, description, first);
 }
 
-std::optional<Report> run_lazy(const Call& call, const Checked& checked, const Outputs& outputs) {
+Outcome run_lazy(const Call& call, const Checked& checked, const Outputs& outputs) {
   const Materialised plain = materialise(call, checked, outputs);
-  std::optional<Report> result =
-      run_described(call, checked, Description(plain.call, checked, plain.outputs));
+  Outcome outcome = run_on_gpu(plain.call, checked, plain.outputs, /*may_hand_over=*/false);
   if (!plain.outputs.out.is_same(outputs.out)) outputs.out.copy_(plain.outputs.out);
-  if (result) count_lazy_copies(call, checked, outputs, *result);
-  return result;
+  if (outcome.report) count_lazy_copies(call, checked, outputs, *outcome.report);
+  return outcome;
 }
 
 void compute_on_gpu(const Call& call, const Checked& checked, const Outputs& outputs) {
   const bool may_hand_over = allows_pytorch(checked) && has_pytorch_form(call, checked);
   const Outcome outcome = run_on_gpu(call, checked, outputs, may_hand_over);
-  if (outcome.is_left_to_pytorch()) compute_on_pytorch(call, outputs.out);
-  if (is_recording() && (outcome.report || outcome.is_left_to_pytorch()))
+  if (outcome.why_pytorch) compute_on_pytorch(call, outputs.out);
+  if (is_recording() && (outcome.report || outcome.why_pytorch))
     record_direct_call(call, checked, outputs, outcome);
 }
 
@@ -151,16 +152,24 @@ Gpu usable_gpu(c10::DeviceIndex device) {
 Outcome run_on_gpu(const Call& call, const Checked& checked, const Outputs& outputs,
                    bool may_hand_over) {
   check_storage(call, checked, outputs);
-  const c10::DeviceIndex device = call.a.get_device();
+  const ScalarType dtype = call.a.scalar_type();
   const Description description(call, checked, outputs);
-  if (may_hand_over) {
-    const ScalarType dtype = call.a.scalar_type();
-    if (const char* reason = why_pytorch_runs(description.first(), dtype, gpu_at(device)))
-      return {.why_pytorch = reason};
+  Plan plan = make_plan(description.first(), gpu_at(call.a.get_device()));
+  if (std::optional<Trial>& tried = trial()) {
+    const Task& task = plan.main.task;
+    tried = {task, plan.gpu, may_hand_over && pytorch_can_honour(task.options, dtype)};
+  } else if (const char* reason = may_hand_over ? why_pytorch_runs(plan, dtype) : nullptr) {
+    return {.why_pytorch = reason};
   }
-  const c10::cuda::CUDAGuard on_device(device);
-  return {has_lazy_tensor(call, outputs) ? run_lazy(call, checked, outputs)
-                                         : run_described(call, checked, description)};
+  if (has_lazy_tensor(call, outputs)) return run_lazy(call, checked, outputs);
+
+  if (pytorch_fuses_bias(call, checked, plan)) {
+    compute_on_pytorch(call, outputs.out);
+  } else {
+    launch_all(call, description, plan);
+  }
+  if (!is_recording()) return {};
+  return {report_of_call(call, checked, description, plan)};
 }
 
 }  // namespace tcmm::ops

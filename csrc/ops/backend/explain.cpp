@@ -8,10 +8,8 @@
 namespace tcmm::ops {
 namespace {
 
-const char* why_a_layer_hands_over(const Call& call, const Checked& checked,
-                                   const Description& description, const Gpu& gpu) {
-  if (!has_pytorch_form(call, checked)) return nullptr;
-  return why_pytorch_runs(description.first(), call.a.scalar_type(), gpu);
+const char* why_a_layer_hands_over(const Call& call, const Checked& checked, const Plan& plan) {
+  return has_pytorch_form(call, checked) ? why_pytorch_runs(plan, call.a.scalar_type()) : nullptr;
 }
 
 Report report_of_pytorch(const Description& description, const char* reason) {
@@ -32,7 +30,7 @@ Report report_of_call(const Call& call, const Checked& checked, const Descriptio
                       const Plan& first) {
   Report result = report(first);
   result.shape[0] *= description.problem_count();
-  if (const char* reason = why_a_layer_hands_over(call, checked, description, first.gpu)) {
+  if (const char* reason = why_a_layer_hands_over(call, checked, first)) {
     result.reason += "; override() and convert leave it to PyTorch";
     if (!result.reason.starts_with(reason)) result.reason += concat(", since ", reason);
   }
@@ -43,7 +41,8 @@ Report explain_call(const Call& call, const Checked& checked, const Outputs& out
                     const Gpu& gpu) {
   if (allows_pytorch(checked)) {
     const Description as_given(call, checked, outputs);
-    if (const char* reason = why_a_layer_hands_over(call, checked, as_given, gpu))
+    if (const char* reason =
+            why_a_layer_hands_over(call, checked, make_plan(as_given.first(), gpu)))
       return report_of_pytorch(as_given, reason);
   }
   const Materialised plain = materialise(call, checked, outputs, /*layouts_only=*/true);

@@ -12,15 +12,15 @@
 namespace tcmm::ops {
 
 bool pytorch_can_honour(const Options& options, ScalarType input) {
-  if (options.kernel || options.batch_invariant || is_integer(to_dtype(input))) return false;
+  if (options.kernel || options.batch_invariant || at::isIntegralType(input, true)) return false;
   const bool asks_for_tf32 =
       options.precision == Precision::Tf32 && (input == at::kFloat || input == at::kComplexFloat);
   return asks_for_tf32 == pytorch_uses_tf32(input);
 }
 
-const char* why_pytorch_runs(const Problem& problem, ScalarType input, const Gpu& gpu) {
-  if (!pytorch_can_honour(problem.options, input)) return nullptr;
-  return cublas::why_hand_over(make_pass(problem), gpu);
+const char* why_pytorch_runs(const Plan& plan, ScalarType input) {
+  const char* reason = cublas::why_hand_over(plan);
+  return reason && pytorch_can_honour(plan.main.task.options, input) ? reason : nullptr;
 }
 
 bool has_pytorch_form(const Call& call, const Checked& checked) {
@@ -30,6 +30,13 @@ bool has_pytorch_form(const Call& call, const Checked& checked) {
   }
   if (!call.addend.defined()) return checked.alpha.is_one;
   return call.b.dim() == 2 && (call.a.dim() == 2 || call.addend.dim() <= 1);
+}
+
+bool pytorch_fuses_bias(const Call& call, const Checked& checked, const Plan& plan) {
+  const Task& task = plan.main.task;
+  return plan.uses(Family::Cublas) && plan.workspace_bytes == 0 && task.matrices == 1 &&
+         !is_complex(task.dtype) && checked.reads_addend && call.addend.dim() == 1 &&
+         has_pytorch_form(call, checked) && pytorch_can_honour(task.options, call.a.scalar_type());
 }
 
 bool allows_pytorch(const Checked& checked) {

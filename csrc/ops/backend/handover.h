@@ -1,9 +1,8 @@
 #pragma once
 
-#include "core/gpu.h"
-#include "core/problem.h"
 #include "ops/call.h"
 #include "ops/check/check.h"
+#include "plan/plan.h"
 
 // Leaving a product to PyTorch's own kernel, as an override and `kernel="any"` may.
 namespace tcmm::ops {
@@ -12,10 +11,14 @@ namespace tcmm::ops {
 bool pytorch_can_honour(const Options& options, ScalarType input);
 
 /// Why PyTorch should run a product that it has one operator for, or null if tcmm should.
-const char* why_pytorch_runs(const Problem& problem, ScalarType input, const Gpu& gpu);
+const char* why_pytorch_runs(const Plan& plan, ScalarType input);
 
 /// Whether a call on matrices is one `matmul` or `addmm` of PyTorch's.
 bool has_pytorch_form(const Call& call, const Checked& checked);
+
+/// Whether the plan is one cuBLAS product after a pass that writes the bias. PyTorch's call of
+/// cuBLAS adds the bias in the product's own kernel, so it serves even a direct call.
+bool pytorch_fuses_bias(const Call& call, const Checked& checked, const Plan& plan);
 
 /// Whether a direct call's options, or the active override's, say `kernel="any"`.
 bool allows_pytorch(const Checked& checked);

@@ -9,10 +9,9 @@ namespace tcmm::ops {
 
 /// Whether tcmm or PyTorch runs a product.
 struct Outcome {
-  std::optional<Report> report;  ///< Set if tcmm ran it while a recording was active
-  std::string why_pytorch;       ///< Set if it is PyTorch's
-
-  bool is_left_to_pytorch() const { return !why_pytorch.empty(); }
+  std::optional<Report> report;       ///< Set if tcmm ran it while a recording was active
+  const char* why_pytorch = nullptr;  ///< Set if it is PyTorch's
+  std::string refusal;                ///< Set instead if tcmm cannot run it
 };
 
 }  // namespace tcmm::ops

@@ -15,6 +15,7 @@
 #include "ops/override/aten_forms.h"
 #include "ops/override/batch_sum.h"
 #include "ops/override/dimension_names.h"
+#include "ops/override/handed_over.h"
 #include "ops/override/linear.h"
 #include "ops/override/override.h"
 #include "ops/override/pause.h"
@@ -40,15 +41,16 @@ void prepare_destination(const Tensor& out, const Form& form, const Call& call,
 }
 
 /// Returns the result, or an undefined tensor if the call is better left to PyTorch.
-Tensor run_on_tcmm(const Form& form, const Call& call, Tensor out, Outcome& outcome) {
+Tensor run_on_tcmm(const Form& form, const Call& call, const Tensor& given, Outcome& outcome) {
+  outcome.why_pytorch = earlier_handover(form, call, given);
+  if (outcome.why_pytorch) return {};
+
   form.check_ranks(call);
   const bool sums_batches = form.product.kind == AtenProduct::Kind::BatchSum;
   const Checked checked = sums_batches ? check_batch_sum(call) : check(call);
-  if (out.defined()) {
-    prepare_destination(out, form, call, checked);
-  } else {
-    out = kCudaBackend.allocate(checked.shape, checked.out_dtype, call.a);
-  }
+  if (given.defined()) prepare_destination(given, form, call, checked);
+  Tensor out =
+      given.defined() ? given : kCudaBackend.allocate(checked.shape, checked.out_dtype, call.a);
 
   // `run_on_gpu` checks the storage, but a view of freed storage would fail first, less clearly.
   if (sums_batches || call.has_vector()) check_storage(call, checked, {out});
@@ -60,7 +62,9 @@ Tensor run_on_tcmm(const Form& form, const Call& call, Tensor out, Outcome& outc
   } else {
     outcome = run_on_gpu(call, checked, {out}, /*may_hand_over=*/true);
   }
-  return outcome.is_left_to_pytorch() ? Tensor() : std::move(out);
+  if (!outcome.why_pytorch) return out;
+  remember_handover(form, call, given, outcome.why_pytorch);
+  return {};
 }
 
 /// The same, with each case that tcmm cannot serve turned into a reason or an error.
@@ -70,7 +74,7 @@ Tensor try_on_tcmm(const Form& form, const Call& call, const Tensor& out, Outcom
       TORCH_WARN("tcmm: ", form.product.name, " runs on PyTorch's kernel, so its bits may depend ",
                  "on the batch in spite of batch_invariant");
     }
-    outcome.why_pytorch = concat("tcmm has no kernel for ", form.product.name);
+    outcome.refusal = concat("tcmm has no kernel for ", form.product.name);
     return {};
   }
   // Forward mode's ZeroTensors have no memory. Only dot products pass them down to this kernel.
@@ -87,7 +91,7 @@ Tensor try_on_tcmm(const Form& form, const Call& call, const Tensor& out, Outcom
   } catch (const Refusal& refusal) {
     TORCH_CHECK(!override_is_invariant(), refusal.what(), " (in ", form.product.name,
                 ", which a batch_invariant override does not leave to PyTorch)");
-    outcome.why_pytorch = refusal.what();
+    outcome.refusal = refusal.what();
     return {};
   }
 }

@@ -8,6 +8,7 @@
 #include "ops/backend/describe.h"
 #include "ops/backend/handover.h"
 #include "ops/override/override.h"
+#include "plan/planner.h"
 
 namespace tcmm::ops {
 namespace {
@@ -45,8 +46,8 @@ Checked check_batch_sum(const Call& call) {
 
 Outcome run_batch_sum(const Call& call, const Checked& checked, const Tensor& out) {
   const Description one_batch(batches_as_one(call, 0, 1), checked, {out});
-  const Gpu gpu = usable_gpu(call.a.get_device());
-  if (const char* reason = why_pytorch_runs(one_batch.first(), call.a.scalar_type(), gpu))
+  const Plan plan = make_plan(one_batch.first(), usable_gpu(call.a.get_device()));
+  if (const char* reason = why_pytorch_runs(plan, call.a.scalar_type()))
     return {.why_pytorch = reason};
 
   const int64_t step = batches_at_once(call);

@@ -9,15 +9,11 @@
 #include "ops/autograd/derivatives.h"
 #include "ops/backend/cuda.h"
 #include "ops/backend/explain.h"
-#include "ops/backend/handover.h"
 #include "ops/override/override.h"
 #include "ops/override/pause.h"
-#include "ops/public/members.h"
 #include "ops/recording/recording.h"
 #include "plan/known_gpus.h"
-#include "plan/planner.h"
 #include "plan/report/report.h"
-#include "plan/tuning/shortlist.h"
 
 namespace tcmm::ops {
 namespace {
@@ -35,22 +31,18 @@ using ReportFields = std::tuple<std::string, std::string, std::string, Sizes, Si
                                 Strings, int64_t, std::string>;
 
 /// Stand-ins for the tensors that the call would allocate.
-Outputs outputs_of(const Call& call, const Checked& checked, const Tensor& given, bool keeps) {
+Outputs outputs_of(const Call& call, const Checked& checked, const Tensor& given) {
   const auto allocate = [&](ScalarType dtype) {
     return call.like_matrix_result(
         at::detail::empty_symint_meta(checked.shape, dtype, {}, {}, {}, {}));
   };
   const bool is_used_as_it_is = given.defined() && given.sym_sizes().equals(checked.shape);
   Outputs outputs{is_used_as_it_is ? call.like_matrix_result(given) : allocate(checked.out_dtype)};
-  if (keeps) {
+  if (slope_source(call) == SlopeSource::FromKeptOutputs) {
     outputs.preactivation = allocate(call.a.scalar_type());
     if (call.up.defined()) outputs.up_product = allocate(call.a.scalar_type());
   }
   return outputs;
-}
-
-Gpu gpu_for(const Tensor& operand, OptionalName name) {
-  return name ? known_gpu(*name) : usable_gpu(operand.is_cuda() ? operand.get_device() : -1);
 }
 
 ReportFields explain(const Tensor& a, const Tensor& b, OptionalName gpu, OptionalDtype out_dtype,
@@ -71,39 +63,13 @@ ReportFields explain(const Tensor& a, const Tensor& b, OptionalName gpu, Optiona
                   .names = {.addend = "bias or c"}};
   const Checked checked = check(call);
   if (out) check_placement(*out, "out", call);
-  const bool keeps = slope_source(call) == SlopeSource::FromKeptOutputs;
-  Report plan = explain_call(call.with_matrices(), checked,
-                             outputs_of(call, checked, or_undefined(out), keeps), gpu_for(a, gpu));
+  const c10::DeviceIndex device = a.is_cuda() ? a.get_device() : -1;
+  Report plan =
+      explain_call(call.with_matrices(), checked, outputs_of(call, checked, or_undefined(out)),
+                   gpu ? known_gpu(*gpu) : usable_gpu(device));
   return {plan.kernel,          plan.config,          plan.precision,
           to_sizes(plan.shape), to_sizes(plan.tile),  plan.split_k,
           plan.copies,          plan.workspace_bytes, plan.reason};
-}
-
-/// The task of a call's main pass, the choices to time, and whether PyTorch may be timed too.
-std::tuple<MemberDict, c10::List<MemberDict>, bool> shortlist_call(
-    const Tensor& a, const Tensor& b, const OptionalTensor& up, const OptionalTensor& addend,
-    const OptionalTensor& residual, const OptionalTensor& out, OptionalName activation, bool keep,
-    const Scalar& beta, const Scalar& alpha, OptionalDtype out_dtype, OptionalName precision,
-    OptionalName kernel, OptionalFlag batch_invariant, OptionalName gpu) {
-  const Call call{a,
-                  b,
-                  or_undefined(up),
-                  or_undefined(addend),
-                  or_undefined(residual),
-                  beta,
-                  alpha,
-                  activation,
-                  out_dtype,
-                  {precision, kernel, batch_invariant}};
-  const Checked checked = check(call);
-  const Description description(call.with_matrices(), checked,
-                                outputs_of(call, checked, or_undefined(out), keep));
-  const Plan plan = make_plan(description.first(), gpu_for(a, gpu));
-  const Task& task = plan.main.task;
-  c10::List<MemberDict> choices;
-  for (const Choice& choice : shortlist(task, plan.gpu))
-    choices.push_back(to_dict(members_of(choice)));
-  return {to_dict(members_of(task)), choices, pytorch_can_honour(task.options, a.scalar_type())};
 }
 
 int64_t configuration_count() { return std::ssize(config_summaries()); }
@@ -142,12 +108,6 @@ TORCH_LIBRARY_FRAGMENT(tcmm, library) {
       "Tensor? out=None, str? activation=None, Scalar beta=1, Scalar alpha=1) "
       "-> (str, str, str, int[], int[], int, str[], int, str)",
       &explain);
-  library.def(
-      "_shortlist(Tensor a, Tensor b, Tensor? up, Tensor? addend, Tensor? residual, Tensor? out, "
-      "str? activation, bool keep, Scalar beta, Scalar alpha, ScalarType? out_dtype, "
-      "str? precision, str? kernel, bool? batch_invariant, str? gpu) "
-      "-> (Dict(str, str), Dict(str, str)[], bool)",
-      &shortlist_call);
   library.def("_configuration_count() -> int", &configuration_count);
   library.def("_configuration(int index) -> (str, str, str, int[], str[])", &configuration);
   library.def("_begin_override(str? precision, str? kernel, bool? batch_invariant) -> int",

@@ -112,7 +112,8 @@ std::string product_json(std::string_view name, const Call& call, const Outputs&
   if (call.activation) product.add("activation", *call.activation);
   if (call.out_dtype) product.add("out_dtype", c10::getDtypeNames(*call.out_dtype).first);
   if (outcome.report) return product.add("plan", plan_json(*outcome.report)).text();
-  return product.add("why_pytorch", outcome.why_pytorch).text();
+  if (outcome.why_pytorch) return product.add("why_pytorch", outcome.why_pytorch).text();
+  return product.add("why_pytorch", outcome.refusal).text();
 }
 
 }  // namespace tcmm::ops

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <limits>
 
 #include "plan/cost/candidate.h"
 
@@ -22,11 +22,15 @@ class Bound {
   Bound() = default;
 
   /// For a kernel that `tile_microseconds` estimates. `costs` must be the least that any variant of
-  /// `plain` has. `own_join` is for the splits that do not go through the workspace.
-  Bound(const Candidate& plain, const BlockCosts& costs, std::optional<Join> own_join = {});
+  /// `plain` has. `own_join` is for splits in a cluster.
+  Bound(const Candidate& plain, const BlockCosts& costs, Join own_join);
+
+  /// For a kernel that `per_block_microseconds` estimates.
+  Bound(const Candidate& plain, const BlockCosts& costs)
+      : Bound(plain, costs, {.start_up = std::numeric_limits<double>::infinity()}) {}
 
   double of_all() const;
-  double of(const Choice& choice) const;
+  double of(const Candidate& variant) const;
 
  private:
   double sweeping(double steps, double tiles_per_sm, double waves) const;
@@ -39,8 +43,8 @@ class Bound {
   double step_alone_ = 0;
   double whole_card_ = 0;  ///< The time of DRAM and of the power limit, which no schedule shortens
   int most_blocks_per_sm_ = 1;
-  Join workspace_join_;
   Join own_join_;
+  double least_join_ = 0;  ///< Of any way to split K
 };
 
 }  // namespace tcmm

@@ -85,6 +85,8 @@ std::string reason_for(const Plan& plan, const Pass& pass, Precision precision) 
                  has_mode && !options.kernel
                      ? " would not pay for splitting the operands at this size"
                      : " is not available with this kernel, GPU and options");
+  clauses.add_if(find_measured(plan.main.task, plan.gpu) && !tuning_of(plan.main.task, plan.gpu),
+                 "a loaded tuning's choice is not a candidate in this build, so tune again");
   clauses.add_if(options.saves_memory, "memory ran out, so the operands are read in place");
   add_copies(pass, clauses);
   add_schedule(pass, plan.gpu, clauses);

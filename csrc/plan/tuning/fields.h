@@ -18,6 +18,7 @@ constexpr std::string_view name_of(SplitK split_k) {
     case SplitK::Workspace: return "workspace";
     case SplitK::Cluster: return "cluster";
     case SplitK::Block: return "block";
+    case SplitK::Stream: return "stream";
   }
   return {};
 }

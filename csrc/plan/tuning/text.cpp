@@ -1,5 +1,6 @@
 #include "plan/tuning/text.h"
 
+#include <algorithm>
 #include <charconv>
 #include <concepts>
 #include <type_traits>
@@ -47,11 +48,13 @@ bool parse(const std::string& text, Enum& value) {
   return text_of(value) == text;
 }
 
-/// An unknown name gives the index -1.
+/// A retired configuration gives the index -1.
 bool parse(const std::string& text, ConfigIndex index) {
-  index.value = kConfigCount - 1;
-  while (index.value >= 0 && text_of(index) != text) --index.value;
-  return is_string(text);
+  if (!is_string(text)) return false;
+  const std::string name = text.substr(1, text.size() - 2);
+  const auto* found = std::ranges::find(kConfigs, name, &Config::name);
+  index.value = found == kConfigs.end() ? -1 : static_cast<int>(found - kConfigs.begin());
+  return found != kConfigs.end() || is_retired(name);
 }
 
 bool parse(const std::string& text, std::optional<ForcedKernel>& kernel) {
@@ -112,9 +115,17 @@ Members members_of(Choice choice) { return write(choice); }
 
 Task read_task(const Members& members) { return read<Task>("task", members); }
 
-std::optional<Choice> read_choice(const Members& members) {
+std::optional<Choice> read_choice(const Members& members, const Task& task) {
   const auto choice = read<Choice>("choice", members);
-  return choice.config_index < 0 ? std::nullopt : std::optional(choice);
+  if (choice.config_index < 0) return std::nullopt;
+  const Config& config = choice.config();
+  if (!config.serves(task.dtype)) refuse(config.name, " does not take ", name_of(task.dtype));
+  const bool is_split = choice.split_k != SplitK::None;
+  if (choice.splits < 1 || choice.splits > task.k || (choice.splits > 1 && !is_split))
+    refuse("its choice's 'splits' cannot be ", choice.splits);
+  if (is_split && !task.options.may_split_k())
+    refuse("its choice splits K, which its task forbids");
+  return choice;
 }
 
 }  // namespace tcmm

@@ -20,7 +20,7 @@ Members members_of(Choice choice);
 /// Each throws a Refusal that names a member which is missing, unknown or of the wrong kind.
 Task read_task(const Members& members);
 
-/// Empty if it names a configuration that this build lacks.
-std::optional<Choice> read_choice(const Members& members);
+/// Also throws if the choice could never run `task`. Empty if its configuration was retired.
+std::optional<Choice> read_choice(const Members& members, const Task& task);
 
 }  // namespace tcmm

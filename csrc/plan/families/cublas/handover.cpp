@@ -9,10 +9,12 @@ namespace {
 /// The cost model and the benchmark know only Hopper, and only with its wgmma code.
 bool was_timed(const Gpu& gpu) { return gpu.has_hopper_code; }
 
+/// cuBLAS has its fast kernels only for these. A matrix-vector product needs no aligned output.
 bool is_aligned(const Pass& pass) {
   const Problem& problem = pass.problem;
   return pass.task.a.aligned && pass.task.b.aligned &&
-         access_by_rows(problem.out, problem.m, problem.n).aligned;
+         (problem.m == 1 || problem.n == 1 ||
+          operand_of(problem.out, problem.m, problem.n, problem.batch).access.aligned);
 }
 
 /// The kinds of product that PyTorch is expected to run faster, each with its reason. A direct call
@@ -25,10 +27,14 @@ const char* expected_loss(const Pass& pass, const Gpu& gpu) {
 
 }  // namespace
 
-const char* why_hand_over(const Pass& pass, const Gpu& gpu) {
-  if (const char* reason = cublas_rules().claim(pass.task, gpu)) return reason;
-  const std::optional<Measured> measured = tuning_of(pass.task, gpu);
-  if (!measured || !measured->beats_pytorch.has_value()) return expected_loss(pass, gpu);
+const char* why_hand_over(const Plan& plan) {
+  const Pass& pass = plan.main;
+  if (plan.uses(Family::Cublas)) {
+    const char* claim = cublas_rules().claim(pass.task, plan.gpu);
+    return claim ? claim : "cuBLAS is expected to be faster";
+  }
+  const std::optional<Measured> measured = tuning_of(pass.task, plan.gpu);
+  if (!measured || !measured->beats_pytorch.has_value()) return expected_loss(pass, plan.gpu);
   return *measured->beats_pytorch ? nullptr : "a loaded tuning found PyTorch's kernel faster";
 }
 
