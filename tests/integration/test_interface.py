@@ -44,6 +44,12 @@ SCHEMAS = {
     "_take_recorded(int ticket) -> Dict(str, int)",
     "_end_recording(int ticket) -> ()",
     "_set_paused(bool overrides, bool recordings) -> (bool, bool)",
+    "_read_tuning(str gpu, int capability, int sms, Dict(str, str)[] tasks, "
+    "Dict(str, str)[] choices, bool?[] beats_pytorch, bool loads) -> ()",
+    "_unload_tunings() -> ()",
+    "_begin_trial(Dict(str, str)? task, Dict(str, str)? choice) -> ()",
+    "_tried_task() -> (Dict(str, str), Dict(str, str)[], bool)",
+    "_end_trial() -> ()",
 }
 
 KEYWORDS = "precision=None, kernel=None, batch_invariant=None"
@@ -62,6 +68,7 @@ SIGNATURES = {
     "enable": f"(*, {KEYWORDS})",
     "disable": "()",
     "record": "()",
+    "load_tuning": "(path)",
     "convert": "(model, **options)",
     "revert": "(model)",
     "nn.Linear": "(in_features, out_features, bias=True, device=None, dtype=None, *, "

@@ -1,5 +1,6 @@
 """`python -m torch_tcmm run`, against what `python` does with the same script."""
 
+import json
 import os
 import subprocess
 import sys
@@ -94,6 +95,33 @@ layer(torch.ones(64, 512, device="cuda", dtype=torch.bfloat16)).sum().backward()
         assert words in done.stderr
 
 
+def test_tune_writes_its_file_whatever_the_script_does(python, tmp_path):
+    (tmp_path / "leaves.py").write_text("import os, sys\nos.chdir('..')\nsys.exit(3)")
+    done = python(*RUN, "--tune", "tuning.json", "leaves.py")
+    assert (done.returncode, done.stdout) == (3, ""), done.stderr
+    assert json.loads((tmp_path / "tuning.json").read_text())["format"] == 1
+
+
+@pytest.mark.gpu
+def test_a_second_run_uses_the_tuning_and_adds_to_it(python, tmp_path):
+    (tmp_path / "layer.py").write_text("""
+import sys, torch, torch_tcmm
+assert not torch.cuda.is_initialized()
+a = torch.ones(512, 512, device="cuda", dtype=torch.float16)
+for rows in sys.argv[1:]:
+    a[:int(rows)] @ a
+print(torch_tcmm.explain(a[:64], a).reason)
+""")
+    first, second = (
+        python(*RUN, "--tune", "tuning.json", "layer.py", *rows) for rows in ([64], [64, 200])
+    )
+    assert "Tuned 1 of 1" in first.stderr
+    assert "Tuned 1 of 2" in second.stderr
+    assert "tuning found" not in first.stdout
+    assert "tuning found" in second.stdout
+    assert len(json.loads((tmp_path / "tuning.json").read_text())["cards"][0]["entries"]) == 2
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -106,6 +134,9 @@ layer(torch.ones(64, 512, device="cuda", dtype=torch.bfloat16)).sum().backward()
         (["run", "--rep", "empty.py"], "unrecognized arguments: --rep"),
         (["run", "--precision", "best", "empty.py"], "unknown precision 'best'"),
         (["run", "--precision"], "expected one argument"),
+        (["run", "--tune", "broken.py", "empty.py"], "broken.py is damaged, or is not a tuning"),
+        (["run", "--tune", "absent/tuning.json", "empty.py"], "cannot write the tuning file"),
+        (["run", "--tune", ".", "empty.py"], "it is a folder"),
         (["walk", "empty.py"], "invalid choice: 'walk'"),
     ],
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",

@@ -72,6 +72,11 @@ def built_architectures():
     return [int(re.sub(r"\D", "", name)) for name in BUILD_INFO["architectures"]]
 
 
+def is_timed_card():
+    """On any other, an override leaves plain, aligned products to PyTorch."""
+    return refusal(Path("wgmma", torch.float16)) is None
+
+
 def promised(kernel):
     """The paths of a family, or of one configuration."""
     if kernel in FAMILIES:

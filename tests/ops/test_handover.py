@@ -1,0 +1,48 @@
+"""Which products an override or a layer leaves to PyTorch, asked of named cards."""
+
+import pytest
+import torch
+
+import torch_tcmm
+
+
+def plan(gpu, dtype=torch.bfloat16, n=4096, k=1024, kernel="any", **keywords):
+    x, weight = (torch.empty(rows, k, dtype=dtype, device="meta") for rows in (512, n))
+    return torch_tcmm.explain(x, weight.T, gpu=gpu, kernel=kernel, bias=x[0, :1], **keywords)
+
+
+@pytest.mark.parametrize("gpu", ["T4", "A100", "RTX 4090", "RTX 5090"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=str)
+def test_an_untimed_card_leaves_plain_aligned_products_to_pytorch(gpu, dtype):
+    for n in (4096, 16, 1):
+        assert plan(gpu, dtype, n).kernel == "PyTorch"
+    assert "not timed on this GPU" in plan(gpu, dtype).reason
+    assert "leave it to PyTorch" in plan(gpu, dtype, kernel=None).reason
+    for reason_to_stay in (
+        {"kernel": None},
+        {"kernel": "tiled"},
+        {"batch_invariant": True},
+        {"activation": "gelu"},
+        {"k": 1023},
+        {"n": 50257},
+    ):
+        assert plan(gpu, dtype, **reason_to_stay).kernel not in ("PyTorch", "cublas")
+
+
+def test_what_pytorch_lacks_stays_on_an_untimed_card():
+    assert plan("A100", torch.int8).kernel == "tiled"
+    assert plan("A100", out_dtype=torch.float32).kernel == "wmma"
+    assert plan("A100", torch.float32, precision="tf32").kernel == "cublas"
+
+
+def test_hopper_leaves_only_what_cublas_would_run():
+    assert plan("H100").kernel == "wgmma"
+    assert plan("H100", torch.float32).kernel == "tiled"
+    for dtype in (torch.float64, torch.complex64, torch.complex128):
+        assert plan("H100", dtype).kernel == "PyTorch"
+        assert plan("H100", dtype, kernel=None).kernel == "cublas"
+
+
+def test_an_overrides_kernel_outranks_any():
+    with torch_tcmm.override(kernel="tiled"):
+        assert plan("A100").kernel == "tiled"
