@@ -12,9 +12,6 @@
 namespace tcmm {
 namespace {
 
-/// Configurations that only earlier releases had. A program that names one gets its family.
-constexpr std::array<std::string_view, 2> kRetiredConfigs{"wgmma_128x96", "wgmma_128x192"};
-
 template <class Enum>
 Enum parse(std::string_view option, std::string_view name, std::span<const Enum> allowed) {
   for (const Enum value : allowed) {
@@ -35,10 +32,6 @@ Activation parse_activation(std::string_view name) {
   return parse<Activation>("activation", name, std::span(kEnumerators<Activation>).subspan(1));
 }
 
-bool is_retired(std::string_view config_name) {
-  return std::ranges::find(kRetiredConfigs, config_name) != kRetiredConfigs.end();
-}
-
 ForcedKernel parse_kernel(std::string_view name) {
   for (int index = 0; index < kConfigCount; ++index) {
     const Config& config = kConfigs[index];
@@ -49,7 +42,6 @@ ForcedKernel parse_kernel(std::string_view name) {
       if (name == name_of(kernel)) return kernel;
     }
   }
-  if (is_retired(name)) name = name.substr(0, name.find('_'));
   return {parse<Family>("kernel", name, kEnumerators<Family>), std::nullopt};
 }
 

@@ -31,7 +31,7 @@ def load_before_cuda_starts(path: Path) -> None:
     if torch.cuda.device_count() == 0:
         _warn_if_absent(path, cards)
     else:
-        torch.cuda._lazy_call(partial(_warn_if_absent, path, cards))  # type: ignore[no-untyped-call]
+        torch.cuda._lazy_call(partial(_warn_if_absent, path, cards))
 
 
 def load_from_environment() -> None:

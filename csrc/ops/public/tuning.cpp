@@ -30,8 +30,7 @@ Members to_members(const MemberDict& dict) {
   return members;
 }
 
-/// Checks every entry, and with `loads` then loads them all. An entry for a retired configuration
-/// is passed over.
+/// Checks every entry, and with `loads` then loads them all.
 void read_tuning(std::string gpu_name, int64_t capability, int64_t sm_count,
                  const MemberDicts& tasks, const MemberDicts& choices,
                  const c10::List<std::optional<bool>>& beats_pytorch, bool loads) {
@@ -39,8 +38,8 @@ void read_tuning(std::string gpu_name, int64_t capability, int64_t sm_count,
   for (size_t index = 0; index < tasks.size(); ++index) {
     try {
       const Task task = read_task(to_members(tasks.get(index)));
-      const std::optional<Choice> choice = read_choice(to_members(choices.get(index)), task);
-      if (choice && !tuning.tasks.emplace(task, Measured{*choice, beats_pytorch.get(index)}).second)
+      const Choice choice = read_choice(to_members(choices.get(index)), task);
+      if (!tuning.tasks.emplace(task, Measured{choice, beats_pytorch.get(index)}).second)
         refuse("its task is that of an earlier entry");
     } catch (const Refusal& refusal) {
       const std::string_view cause = refusal.what();
@@ -55,7 +54,7 @@ void begin_trial(const std::optional<MemberDict>& task, const std::optional<Memb
   std::optional<std::pair<Task, Choice>> tried;
   if (task && choice) {
     const Task parsed = read_task(to_members(*task));
-    if (const auto known = read_choice(to_members(*choice), parsed)) tried.emplace(parsed, *known);
+    tried.emplace(parsed, read_choice(to_members(*choice), parsed));
   }
   set_trial(tried);
   trial().emplace();

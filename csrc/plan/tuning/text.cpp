@@ -1,6 +1,5 @@
 #include "plan/tuning/text.h"
 
-#include <algorithm>
 #include <charconv>
 #include <concepts>
 #include <type_traits>
@@ -48,13 +47,11 @@ bool parse(const std::string& text, Enum& value) {
   return text_of(value) == text;
 }
 
-/// A retired configuration gives the index -1.
 bool parse(const std::string& text, ConfigIndex index) {
-  if (!is_string(text)) return false;
-  const std::string name = text.substr(1, text.size() - 2);
-  const auto* found = std::ranges::find(kConfigs, name, &Config::name);
-  index.value = found == kConfigs.end() ? -1 : static_cast<int>(found - kConfigs.begin());
-  return found != kConfigs.end() || is_retired(name);
+  for (index.value = 0; index.value < kConfigCount; ++index.value) {
+    if (text_of(index) == text) return true;
+  }
+  return false;
 }
 
 bool parse(const std::string& text, std::optional<ForcedKernel>& kernel) {
@@ -115,9 +112,8 @@ Members members_of(Choice choice) { return write(choice); }
 
 Task read_task(const Members& members) { return read<Task>("task", members); }
 
-std::optional<Choice> read_choice(const Members& members, const Task& task) {
+Choice read_choice(const Members& members, const Task& task) {
   const auto choice = read<Choice>("choice", members);
-  if (choice.config_index < 0) return std::nullopt;
   const Config& config = choice.config();
   if (!config.serves(task.dtype)) refuse(config.name, " does not take ", name_of(task.dtype));
   const bool is_split = choice.split_k != SplitK::None;

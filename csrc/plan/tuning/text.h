@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <string>
 
 #include "plan/choice.h"
@@ -20,7 +19,7 @@ Members members_of(Choice choice);
 /// Each throws a Refusal that names a member which is missing, unknown or of the wrong kind.
 Task read_task(const Members& members);
 
-/// Also throws if the choice could never run `task`. Empty if its configuration was retired.
-std::optional<Choice> read_choice(const Members& members, const Task& task);
+/// Also throws if the choice could never run `task`.
+Choice read_choice(const Members& members, const Task& task);
 
 }  // namespace tcmm
