@@ -11,11 +11,11 @@
 #include "core/error.h"
 #include "ops/backend/backend.h"
 #include "ops/backend/cuda.h"
-#include "ops/backend/settings.h"
 #include "ops/check/memory.h"
 #include "ops/override/aten_forms.h"
 #include "ops/override/batch_sum.h"
 #include "ops/override/dimension_names.h"
+#include "ops/override/handed_over.h"
 #include "ops/override/linear.h"
 #include "ops/override/override.h"
 #include "ops/override/pause.h"
@@ -40,45 +40,31 @@ void prepare_destination(const Tensor& out, const Form& form, const Call& call,
   check_destination(out, "out", call, checked);
 }
 
-/// If tcmm would only call cuBLAS, the call is left to PyTorch, so the user keeps the bits that
-/// they had before. The exceptions are an override that asks for batch invariance, or whose use of
-/// TF32 differs from PyTorch's.
-const char* why_pytorch_is_as_good(const Call& call, const Checked& checked,
-                                   const Outputs& outputs) {
-  const char* reason = why_cublas_runs(call, checked, outputs);
-  if (reason == nullptr) return nullptr;
-  const ScalarType dtype = call.a.scalar_type();
-  const Options options = resolve_options({}, dtype);
-  const bool uses_tf32 =
-      options.precision == Precision::Tf32 && (dtype == at::kFloat || dtype == at::kComplexFloat);
-  return !options.batch_invariant && uses_tf32 == pytorch_uses_tf32(dtype) ? reason : nullptr;
-}
-
 /// Returns the result, or an undefined tensor if the call is better left to PyTorch.
-Tensor run_on_tcmm(const Form& form, const Call& call, Tensor out, Outcome& outcome) {
+Tensor run_on_tcmm(const Form& form, const Call& call, const Tensor& given, Outcome& outcome) {
+  outcome.why_pytorch = earlier_handover(form, call, given);
+  if (outcome.why_pytorch) return {};
+
   form.check_ranks(call);
   const bool sums_batches = form.product.kind == AtenProduct::Kind::BatchSum;
   const Checked checked = sums_batches ? check_batch_sum(call) : check(call);
-  if (out.defined()) {
-    prepare_destination(out, form, call, checked);
-  } else {
-    out = kCudaBackend.allocate(checked.shape, checked.out_dtype, call.a);
-  }
+  if (given.defined()) prepare_destination(given, form, call, checked);
+  Tensor out =
+      given.defined() ? given : kCudaBackend.allocate(checked.shape, checked.out_dtype, call.a);
 
   // `run_on_gpu` checks the storage, but a view of freed storage would fail first, less clearly.
   if (sums_batches || call.has_vector()) check_storage(call, checked, {out});
-  std::optional<Call> reshaped;
-  if (sums_batches) reshaped = batches_as_one(call, 0, 1);
-  if (call.has_vector()) reshaped = call.with_matrices();
-  const Call& matrices = reshaped ? *reshaped : call;
-  const Outputs outputs{call.like_matrix_result(out)};
-  if (const char* reason = why_pytorch_is_as_good(matrices, checked, outputs)) {
-    check_storage(call, checked, {out});
-    outcome.why_pytorch = reason;
-    return {};
+  if (sums_batches) {
+    outcome = run_batch_sum(call, checked, out);
+  } else if (call.has_vector()) {
+    const Outputs outputs{call.like_matrix_result(out)};
+    outcome = run_on_gpu(call.with_matrices(), checked, outputs, /*may_hand_over=*/true);
+  } else {
+    outcome = run_on_gpu(call, checked, {out}, /*may_hand_over=*/true);
   }
-  outcome.report = sums_batches ? run_batch_sum(call, out) : run_on_gpu(matrices, checked, outputs);
-  return out;
+  if (!outcome.why_pytorch) return out;
+  remember_handover(form, call, given, outcome.why_pytorch);
+  return {};
 }
 
 /// The same, with each case that tcmm cannot serve turned into a reason or an error.
@@ -88,7 +74,7 @@ Tensor try_on_tcmm(const Form& form, const Call& call, const Tensor& out, Outcom
       TORCH_WARN("tcmm: ", form.product.name, " runs on PyTorch's kernel, so its bits may depend ",
                  "on the batch in spite of batch_invariant");
     }
-    outcome.why_pytorch = concat("tcmm has no kernel for ", form.product.name);
+    outcome.refusal = concat("tcmm has no kernel for ", form.product.name);
     return {};
   }
   // Forward mode's ZeroTensors have no memory. Only dot products pass them down to this kernel.
@@ -105,7 +91,7 @@ Tensor try_on_tcmm(const Form& form, const Call& call, const Tensor& out, Outcom
   } catch (const Refusal& refusal) {
     TORCH_CHECK(!override_is_invariant(), refusal.what(), " (in ", form.product.name,
                 ", which a batch_invariant override does not leave to PyTorch)");
-    outcome.why_pytorch = refusal.what();
+    outcome.refusal = refusal.what();
     return {};
   }
 }

@@ -8,6 +8,7 @@
 
 #include "ops/autograd/derivatives.h"
 #include "ops/backend/cuda.h"
+#include "ops/backend/explain.h"
 #include "ops/override/override.h"
 #include "ops/override/pause.h"
 #include "ops/recording/recording.h"

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "plan/families/rules.h"
+#include "plan/ranking.h"
 #include "plan/schedule/shape.h"
 
 namespace tcmm {
@@ -28,6 +29,18 @@ class Clauses {
  private:
   std::string text_;
 };
+
+std::string why_chosen(const Plan& plan, const Pass& pass) {
+  const std::optional<Measured> measured = tuning_of(plan.main.task, plan.gpu);
+  if (pass.task.options.kernel)
+    return concat("forced by the kernel option", measured ? ", and tuned" : "");
+  if (measured) {
+    return concat("a loaded tuning found it the fastest of tcmm's kernels",
+                  measured->beats_pytorch.value_or(false) ? ", and faster than PyTorch's" : "");
+  }
+  const Config& config = pass.choice.config();
+  return rules_of(config.family).reason(config, pass.task, plan.gpu);
+}
 
 void add_copies(const Pass& pass, Clauses& clauses) {
   const Config& config = pass.choice.config();
@@ -70,13 +83,14 @@ std::string reason_for(const Plan& plan, const Pass& pass, Precision precision) 
   if (task.k == 0) return "K or alpha is 0, so only the epilogue runs";
 
   const Config& config = pass.choice.config();
-  Clauses clauses(options.kernel ? "forced by the kernel option"
-                                 : rules_of(config.family).reason(config, task, plan.gpu));
+  Clauses clauses(why_chosen(plan, pass));
   clauses.add_if(task.dtype == Dtype::F32 && precision != options.precision, "ieee runs because ",
                  name_of(options.precision),
                  plan.gpu.has_hopper_code && !options.kernel
                      ? " would be no faster at this size"
                      : " is not available with this kernel, GPU and options");
+  clauses.add_if(find_measured(plan.main.task, plan.gpu) && !tuning_of(plan.main.task, plan.gpu),
+                 "a loaded tuning's choice is not a candidate in this build, so tune again");
   clauses.add_if(options.saves_memory, "memory ran out, so the operands are read in place");
   add_copies(pass, clauses);
   add_schedule(pass, plan.gpu, clauses);
