@@ -70,6 +70,7 @@ std::string name_of(const Choice& choice) {
   std::string name(choice.config().name);
   if (choice.multicast.blocks() > 1)
     name += concat('@', choice.multicast.m, 'x', choice.multicast.n);
+  if (choice.rows > 0) name += concat(",rows=", choice.rows);
   switch (choice.split_k) {
     case SplitK::None: break;
     case SplitK::Workspace: name += concat(",workspace=", choice.splits); break;

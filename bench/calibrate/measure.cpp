@@ -112,7 +112,9 @@ class Bench {
 
   std::vector<int> find_wrong(const Case& product, const std::vector<Choice>& choices) const {
     const int64_t bytes = product.batch * product.m * product.n * size_of(product.out_dtype());
-    const float tolerance = 1e-3F * std::sqrt(static_cast<float>(product.k));
+    // A TF32 case may run exactly on some kernels.
+    const float tolerance =
+        (product.form == "tf32" ? 1e-2F : 1e-3F) * std::sqrt(static_cast<float>(product.k));
     std::vector<int> wrong(choices.size());
     check(cudaMemsetAsync(flags_, 0, wrong.size() * sizeof(int), resources_.stream));
     enqueue(product, choices[0], 0, expected_);

@@ -24,10 +24,12 @@ struct Choice {
   bool blocked_raster = false;  ///< See `raster_of` in schedule/shape.h
   bool copy_a = false;
   bool copy_b = false;
+  int rows = 0;  ///< The height of a swapped tile. 0 stands for the configuration's
 
   bool operator==(const Choice&) const = default;
 
   constexpr const Config& config() const { return kConfigs[config_index]; }
+  constexpr int tile_rows() const { return rows == 0 ? config().tile.m : rows; }
   constexpr int cluster_size() const {
     return split_k == SplitK::Cluster ? splits : multicast.blocks();
   }

@@ -24,10 +24,11 @@ enum class Load : uint8_t {
 /// How much of the epilogue a kernel can apply in registers.
 /// plan/store_path.h decides whether a given call does so.
 enum class Store : uint8_t {
-  General,     ///< None of it: everything goes through the families' shared epilogue
-  Linear,      ///< alpha, a bias and one M x N matrix to add, into any float
-  Activating,  ///< alpha, a bias and an activation, into half precision
-  Gating,      ///< Also a gate: half of the tile's columns come from the `up` operand
+  General,      ///< None of it: everything goes through the families' shared epilogue
+  Linear,       ///< alpha, a bias and one M x N matrix to add, into any float
+  Activating,   ///< alpha, a bias and an activation, into half precision
+  Gating,       ///< Also a gate: half of the tile's columns come from the `up` operand
+  Transposing,  ///< alpha and a bias, from the accumulators of a configuration that `swaps`
 };
 
 /// How output tiles are assigned to blocks and threads.
@@ -61,9 +62,13 @@ struct Config {
   constexpr int subtiles() const { return (tile.m / subtile.m) * (tile.n / subtile.n); }
   constexpr int output_columns() const { return store == Store::Gating ? tile.n / 2 : tile.n; }
 
+  /// wgmma takes 64 rows of its first operand, but any multiple of 8 of its second. With A as the
+  /// second, the planner can pick a tile height that wastes no rows and fills the last wave.
+  constexpr bool swaps() const { return store == Store::Transposing; }
+
   /// Whether it can make its operands K-major in shared memory, by boxes of 64 rows.
   constexpr bool transposes() const {
-    return math == Math::Tf32 && subtile.m == 64 && tile.n % 64 == 0;
+    return math == Math::Tf32 && schedule == KernelSchedule::Cooperative && tile.n % 64 == 0;
   }
   constexpr bool reads_only_k_major() const { return facts().k_major_only && !transposes(); }
 
@@ -104,6 +109,8 @@ constexpr auto kConfigs = [] {
     {"wgmma_turns_128x128",     Wgmma, Half,    Tma,        Activating, PingPong,    {128, 128,  64}, {128, 128}, 1},
     {"wgmma_turns_128x192",     Wgmma, Half,    Tma,        Activating, PingPong,    {128, 192,  64}, {128, 192}, 1},
     {"wgmma_adding_128x128",    Wgmma, Half,    Tma,        Linear,     PingPong,    {128, 128,  64}, {128, 128}, 1},
+    {"wgmma_swapped_256x128",   Wgmma, Half,    Tma,        Transposing, Cooperative, {256, 128,  64}, {256,  64}, 1},
+    {"wgmma_swapped_208x192",   Wgmma, Half,    Tma,        Transposing, Cooperative, {208, 192,  64}, {208,  64}, 1},
     {"wgmma_gated_128x256",     Wgmma, Half,    Tma,        Gating,     Cooperative, {128, 256,  64}, { 64, 256}, 1},
     {"wgmma_unaligned_64x64",   Wgmma, Half,    Realigning, Linear,     Cooperative, { 64,  64,  64}, { 64,  64}, 2},
     {"wgmma_unaligned_128x64",  Wgmma, Half,    Realigning, Linear,     Cooperative, {128,  64,  64}, { 64,  64}, 1},
@@ -116,6 +123,7 @@ constexpr auto kConfigs = [] {
     {"wgmma_tf32_128x256",      Wgmma, Tf32,    Tma,        Linear,     Cooperative, {128, 256,  32}, { 64, 256}, 1},
     {"wgmma_tf32_192x128",      Wgmma, Tf32,    Tma,        Linear,     Cooperative, {192, 128,  32}, { 64, 128}, 1},
     {"wgmma_tf32_turns",        Wgmma, Tf32,    Tma,        Linear,     PingPong,    {128, 192,  32}, {128, 192}, 1},
+    {"wgmma_tf32_swapped",      Wgmma, Tf32,    Tma,        Transposing, Cooperative, {256, 128,  32}, {256,  64}, 1},
     {"wgmma_scaled_128x256",    Wgmma, ScaledFp16, Tma,     Linear,     Cooperative, {128, 256,  64}, { 64, 256}, 1},
     {"wgmma_scaled_turns",      Wgmma, ScaledFp16, Tma,     Linear,     PingPong,    {128, 192,  64}, {128, 192}, 1},
     {"wgmma_bf16x6",            Wgmma, Bf16x6,  Tma,        General,    Cooperative, {128, 128,  64}, { 64, 128}, 1},

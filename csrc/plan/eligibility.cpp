@@ -112,7 +112,7 @@ bool Eligibility::is_wanted(int config_index) const {
   const Config& config = kConfigs[config_index];
   if (!is_made_for_task(config_index)) return false;
   if (const auto& forced = task_.options.kernel) {
-    // Forcing a specialised configuration (gated, slabs or scaled) on an ungated task that it does
+    // Forcing a specialised configuration (such as a gated one) on an ungated task that it does
     // not suit forces only its family.
     const int named = forced->config_index.value_or(config_index);
     return config.family == forced->family &&
@@ -130,10 +130,12 @@ bool Eligibility::is_made_for_task(int config_index) const {
   if (config.load == Load::Slabs && !task_.slabs) return false;
   // Whether it falls back depends on every row and column.
   if (config.math == Math::ScaledFp16 && task_.options.batch_invariant) return false;
-  if (config.store != Store::Gating) return !task_.gated;
-  // A gating kernel loads both weights as one tile, and has no general store.
-  return task_.gated && task_.up == task_.b &&
-         store_path(task_, {.config_index = config_index}) != StorePath::General;
+  // These two have no general store. A gating kernel loads both weights as one tile.
+  const auto stores_fast = [&] {
+    return store_path(task_, {.config_index = config_index}) != StorePath::General;
+  };
+  if (config.store == Store::Gating) return task_.gated && task_.up == task_.b && stores_fast();
+  return !task_.gated && (!config.swaps() || (task_.a.k_major && stores_fast()));
 }
 
 Obstacle Eligibility::obstacle(const Config& config) const {

@@ -16,6 +16,8 @@ constexpr bool can_apply_in_registers(Store store, const Task& task) {
   switch (store) {
     case Store::General: return false;
     case Store::Linear: return !task.output.activates;
+    case Store::Transposing:
+      return task.output.aligned && !task.output.activates && !task.output.reads_matrix;
     case Store::Activating:
     case Store::Gating: return is_half(task.out_dtype) && !task.output.reads_matrix;
   }

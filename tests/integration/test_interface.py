@@ -85,7 +85,8 @@ CONFIGURATIONS = {
     "192x64 192x96 192x128 turns_128x128 turns_128x192 gated_128x256 unaligned_64x64 "
     "unaligned_128x64 unaligned_128x128 bf16x6 fp16x3 i32_64x64 i32_128x256 i64 "
     "adding_128x128 tf32_64x32 tf32_64x64 tf32_64x128 tf32_128x64 tf32_128x128 tf32_128x256 "
-    "tf32_192x128 tf32_turns scaled_128x256 scaled_turns",
+    "tf32_192x128 tf32_turns scaled_128x256 scaled_turns "
+    "swapped_256x128 swapped_208x192 tf32_swapped",
     "wmma": "8x128 128x8 32x32 64x64 128x128 128x256",
     "tiled": "16x128 32x64 64x64 128x128 256x128 f64 i32 i64",
     "tiny": "f32 f64 direct_1 direct_4 direct_f64",

@@ -31,8 +31,9 @@ class Consumer {
          item = item_after<C>(gemm, item + (Warps::kWavesApart - 1) * gridDim.x),
                   wave += Warps::kWavesApart) {
       const Work work = work_at<C>(gemm, item);
-      const Position at{gemm.batch.index(work.matrix),
-                        work.row + Warps::warpgroup_row(warp_) + warp_ % 4 * 16, work.col,
+      const int share = Warps::warpgroup_row(warp_) + warp_ % 4 * 16;
+      const Position at{gemm.batch.index(work.matrix), work.row + (C::kSwaps ? 0 : share),
+                        work.col + (C::kSwaps ? share : 0),
                         params_.splits_in_cluster ? 0 : work.split};
       Warps::multiply(params_, barriers_, mainloop_, store_, accum_, work.k_tiles, at, wave);
       if (Warps::reduce(params_, accum_, shared_, warp_, item, work.split, at))

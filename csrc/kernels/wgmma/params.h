@@ -66,6 +66,7 @@ struct Params {
   int b_offset;        ///< In a stage
   int lines;           ///< The lines in a stage, A's and then B's
   int staging_offset;  ///< In shared memory
+  int tile_rows;       ///< Fewer than the configuration's only if it swaps its operands
   int limbs;           ///< The element size in bytes for integers, else 1
   int variant;         ///< For half precision, see kernels/variant.h; for integers, 1 if int8
   int box_count[Multicast::kMostBlocks];

@@ -13,3 +13,4 @@
 #include "kernels/wgmma/store/gating.cuh"
 #include "kernels/wgmma/store/general.cuh"
 #include "kernels/wgmma/store/linear.cuh"
+#include "kernels/wgmma/store/transposing.cuh"

@@ -21,7 +21,11 @@ struct KernelTraits {
   static constexpr int kTileK = kConfigs[kConfig].tile.k;
   static constexpr int kOutputColumns = kConfigs[kConfig].output_columns();
   static constexpr int kWarpgroupsPerTile = kConfigs[kConfig].subtiles();
-  static constexpr int kWarpgroupRows = kConfigs[kConfig].subtile.m;
+  static constexpr bool kSwaps = kConfigs[kConfig].swaps();
+  /// wgmma's own rows and columns, which are the tile's columns and rows if it swaps.
+  static constexpr int kWarpgroupRows =
+      kSwaps ? kConfigs[kConfig].subtile.n : kConfigs[kConfig].subtile.m;
+  static constexpr int kWgmmaColumns = kSwaps ? kTileM : kTileN;
   static constexpr int kRowBlocks = kWarpgroupRows / kWgmmaRows;
 
   static constexpr int kBlocksPerSm = kConfigs[kConfig].blocks_per_sm;
@@ -38,7 +42,7 @@ struct KernelTraits {
   static constexpr int kStagesPerKTile = facts_of(kMath).pieces;
 
   using Accum = AccumOf<kMath>;
-  using Accumulators = Accum[kRowBlocks][kTileN / 2];  ///< One thread's share
+  using Accumulators = Accum[kRowBlocks][kWgmmaColumns / 2];  ///< One thread's share
 };
 
 template <class C>

@@ -23,6 +23,9 @@ Bound::Bound(const Candidate& plain, const BlockCosts& costs, Join own_join) : o
       step_load(plain, task.n, config.tile.n, task.b, choice.copy_b).megabytes();
   fixed_ = costs.start_up + plain.copies() + costs.store;
   mean_tiles_ = product(work_items(task, choice)) / gpu.sm_count;
+  // A swapped tile may have any height, and no row of a lower one is cheaper.
+  has_any_height_ = config.swaps();
+  if (has_any_height_) mean_tiles_ *= product(task.m) / product(round_up(task.m, config.tile.m));
   steps_ = product(ceil_div(task.k, config.tile.k));
   step_ = slowest({costs.step, megabytes * model.tiles.sm_read});
   step_alone_ = costs.step_alone;
@@ -34,6 +37,7 @@ Bound::Bound(const Candidate& plain, const BlockCosts& costs, Join own_join) : o
 }
 
 double Bound::of_all() const {
+  if (has_any_height_) return evenly_shared();
   const double unsplit =
       sweeping(steps_, at_least(mean_tiles_), at_least(mean_tiles_ / most_blocks_per_sm_));
   return std::min(unsplit, evenly_shared() + least_join_);
@@ -41,6 +45,7 @@ double Bound::of_all() const {
 
 double Bound::of(const Candidate& variant) const {
   const Choice& choice = variant.choice;
+  if (has_any_height_) return evenly_shared();
   if (choice.split_k == SplitK::Stream) return evenly_shared() + least_join_;
   const bool joins_itself = choice.splits > 1 && choice.split_k != SplitK::Workspace;
   const double items = mean_tiles_ * choice.splits;

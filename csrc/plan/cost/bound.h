@@ -43,6 +43,7 @@ class Bound {
   double step_alone_ = 0;
   double whole_card_ = 0;  ///< The time of DRAM and of the power limit, which no schedule shortens
   int most_blocks_per_sm_ = 1;
+  bool has_any_height_ = false;
   Join own_join_;
   double least_join_ = 0;  ///< Of any way to split K
 };

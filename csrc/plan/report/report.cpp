@@ -35,7 +35,7 @@ Report report(const Plan& plan) {
                 .config = std::string(config.name),
                 .precision = std::string(name_of(precision)),
                 .shape = {whole.task.matrices, whole.task.m, whole.task.n, whole.task.k},
-                .tile = {config.tile.m, config.tile.n, config.tile.k},
+                .tile = {choice.tile_rows(), config.tile.n, config.tile.k},
                 .split_k = segments.count * choice.splits * pass.stream.parts(),
                 .workspace_bytes = plan.workspace_bytes,
                 .reason = reason_for(plan, pass, precision)};

@@ -20,7 +20,7 @@ constexpr Raster raster_of(const Task& task, const Choice& choice) {
   if (choice.blocked_raster) return Raster::Blocked;
   const Multicast cluster = choice.multicast;
   const auto a =
-      std::tuple(std::min<int64_t>(config.tile.m, task.m) / cluster.n, cluster.m, task.m);
+      std::tuple(std::min<int64_t>(choice.tile_rows(), task.m) / cluster.n, cluster.m, task.m);
   const auto b =
       std::tuple(std::min<int64_t>(config.tile.n, task.n) / cluster.m, cluster.n, task.n);
   return a > b ? Raster::AlongN : Raster::AlongM;
@@ -32,7 +32,7 @@ constexpr Schedule::Shape schedule_shape(const Task& task, const Choice& choice)
           .n = task.n,
           .k = task.k,
           .matrices = task.matrices,
-          .tile = {config.tile.m, config.output_columns(), config.tile.k},
+          .tile = {choice.tile_rows(), config.output_columns(), config.tile.k},
           .splits = choice.splits,
           .splits_together = !config.is_persistent() || choice.split_k == SplitK::Cluster,
           .multicast = choice.multicast,

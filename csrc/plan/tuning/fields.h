@@ -80,8 +80,8 @@ void for_each_field(Task& task, Visitor& visit) {
 
 template <class Visitor>
 void for_each_field(Choice& choice, Visitor& visit) {
-  auto& [config_index, splits, split_k, multicast, blocks_per_sm, blocked_raster, copy_a, copy_b] =
-      choice;
+  auto& [config_index, splits, split_k, multicast, blocks_per_sm, blocked_raster, copy_a, copy_b,
+         rows] = choice;
   ConfigIndex config{config_index};
   visit("config", config);
   visit("splits", splits);
@@ -92,6 +92,7 @@ void for_each_field(Choice& choice, Visitor& visit) {
   visit("blocked_raster", blocked_raster);
   visit("a.copied", copy_a);
   visit("b.copied", copy_b);
+  visit.optional("rows", rows);
 }
 
 }  // namespace tcmm

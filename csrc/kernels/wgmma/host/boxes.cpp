@@ -40,10 +40,11 @@ PerBatchDim<uint8_t> batch_mask_of(const Matrix& matrix) {
 }
 
 CUtensorMap map_of_rows(const Matrix& matrix, const Batch& batch, const Pass& pass) {
-  const int columns =
-      store_box_columns(pass.choice.config().output_columns(), size_of(matrix.dtype));
-  return make_tensor_map(
-      matrix, batch, {pass.problem.n, pass.problem.m, matrix.row_stride, columns, kStoreBoxRows});
+  const Config& config = pass.choice.config();
+  const int columns = store_box_columns(config.output_columns(), size_of(matrix.dtype));
+  const int rows = config.swaps() ? kSwappedRowStep : kStoreBoxRows;
+  return make_tensor_map(matrix, batch,
+                         {pass.problem.n, pass.problem.m, matrix.row_stride, columns, rows});
 }
 
 /// Makes the operand's map, and cuts its tile into boxes.
@@ -108,7 +109,7 @@ void describe_loads(const Pass& pass, const SharedLayout& layout, Params& params
   const Slot a{.operand = kOperandA,
                .offset = 0,
                .rows = layout.a_rows,
-               .tile_rows = config.tile.m,
+               .tile_rows = pass.choice.tile_rows(),
                .sharers = multicast.n,
                .rank_step = 1,
                .read_once = task.n <= config.output_columns() && task.a_matrices == task.matrices};
@@ -118,7 +119,7 @@ void describe_loads(const Pass& pass, const SharedLayout& layout, Params& params
          .tile_rows = config.output_columns(),
          .sharers = multicast.m,
          .rank_step = multicast.n,
-         .read_once = task.m <= config.tile.m && task.b_matrices == task.matrices};
+         .read_once = task.m <= a.tile_rows && task.b_matrices == task.matrices};
   describe_load(params.gemm.b, b, pass, params);
   describe_load(params.gemm.a, a, pass, params);
   if (!problem.gated) return;

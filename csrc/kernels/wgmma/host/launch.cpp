@@ -19,6 +19,7 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
       .b_offset = layout.a_rows * kLineBytes,
       .lines = layout.lines,
       .staging_offset = kBarrierBytes + layout.stages * layout.stage_bytes,
+      .tile_rows = choice.tile_rows(),
       .limbs = is_integer(task.dtype) ? size_of(task.dtype) : 1,
       .variant = is_integer(task.dtype) ? int{task.dtype == Dtype::I8} : variant_of(gemm),
       .multicast_blocks = choice.multicast.blocks(),

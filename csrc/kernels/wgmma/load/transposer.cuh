@@ -26,8 +26,9 @@ class Transposer {
     if constexpr (!kKMajorA) transpose<C::kTileM / kWgmmaRows>(ring.address());
     if constexpr (!kKMajorB) transpose<C::kTileN / kWgmmaRows>(ring.address() + params.b_offset);
     fence_for_async_reads();
-    // A warpgroup multiplies its own rows of A, but all of B.
-    kKMajorB ? sync_own_warpgroup() : sync_first_threads<C::kConsumerWarps * kWarpSize>();
+    // A warpgroup multiplies its own rows of A, but all of B, unless the operands are swapped.
+    kKMajorB || C::kSwaps ? sync_own_warpgroup()
+                          : sync_first_threads<C::kConsumerWarps * kWarpSize>();
   }
 
  private:

@@ -12,8 +12,9 @@ struct IssueHalves {
                               typename C::Accumulators& accum, int k_tiles, bool continues) {
     visit_bits<3>(params.variant, [&]<int kBits>(std::integral_constant<int, kBits>) {
       using V = Variant<kBits>;
-      stages.template issue_stages<V::kBfloat ? MmaInput::BF16 : MmaInput::F16, V::kKMajorA,
-                                   V::kKMajorB>(accum, k_tiles, continues, continues);
+      if constexpr (V::kKMajorA || !C::kSwaps)
+        stages.template issue_stages<V::kBfloat ? MmaInput::BF16 : MmaInput::F16, V::kKMajorA,
+                                     V::kKMajorB>(accum, k_tiles, continues, continues);
     });
   }
 };

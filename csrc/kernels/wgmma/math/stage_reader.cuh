@@ -11,8 +11,9 @@ class StageReader {
   TCMM_DEVICE StageReader(const Params& params, uint32_t shared, int warpgroup_row)
       : params_(params),
         ring_(shared, params),
-        a_chunk_(chunk_of(ring_.address() + warpgroup_row * kLineBytes)),
-        b_chunk_(chunk_of(ring_.address() + params.b_offset)) {}
+        a_chunk_(chunk_of(ring_.address() + (C::kSwaps ? 0 : warpgroup_row * kLineBytes))),
+        b_chunk_(chunk_of(ring_.address() + params.b_offset +
+                          (C::kSwaps ? warpgroup_row * kLineBytes : 0))) {}
 
   TCMM_DEVICE Ring& ring() { return ring_; }
 
@@ -27,7 +28,7 @@ class StageReader {
     for (int step = 0; step < kLineBytes / 32; ++step) {
 #pragma unroll
       for (int block = 0; block < C::kRowBlocks; ++block) {
-        hopper::wgmma<kInput, kKMajorA, kKMajorB>(
+        hopper::wgmma<kInput, kKMajorA, kKMajorB, C::kTileN>(
             accum[block],
             describe_tile<kKMajorA>(
                 a_stage + a_chunk_ + block * kWgmmaRows * kLineBytes / kChunkBytes, step),
@@ -49,16 +50,29 @@ class StageReader {
             class Prepare>
   TCMM_DEVICE void issue_stages(Target& accum, int count, int keep, int in_flight,
                                 Prepare prepare) {
-    ring_.walk(count, [&] {
-      ring_.wait_until_full();
-      prepare();
-      begin_wgmma_group();
-      issue<kInput, kKMajorA, kKMajorB>(accum, ring_.chunks(), ring_.chunks(), keep);
-      commit_wgmma_group();
-      wait_for_wgmma<1>();
-      loader_.release(ring_, cuda::std::exchange(in_flight_, ring_.ticket()), in_flight);
-      keep = in_flight = 1;
-    });
+    const auto walk = [&](auto issue_stage) {
+      ring_.walk(count, [&] {
+        ring_.wait_until_full();
+        prepare();
+        begin_wgmma_group();
+        issue_stage();
+        commit_wgmma_group();
+        wait_for_wgmma<1>();
+        loader_.release(ring_, cuda::std::exchange(in_flight_, ring_.ticket()), in_flight);
+        keep = in_flight = 1;
+      });
+    };
+    if constexpr (!C::kSwaps) {
+      walk([&] { issue<kInput, kKMajorA, kKMajorB>(accum, ring_.chunks(), ring_.chunks(), keep); });
+    } else {
+      // An instruction's width is fixed, so each height of the tile has a loop of its own.
+      visit_bits<5>(params_.tile_rows / kSwappedRowStep - 1,
+                    [&]<int kBits>(std::integral_constant<int, kBits>) {
+                      constexpr int kRows = (kBits + 1) * kSwappedRowStep;
+                      if constexpr (kRows >= kFewestSwappedRows && kRows <= C::kTileM)
+                        walk([&] { issue_swapped<kInput, kKMajorB, kRows>(accum[0], keep); });
+                    });
+    }
   }
 
   /// Waits for the stage in flight, and releases it.
@@ -70,6 +84,16 @@ class StageReader {
   }
 
  private:
+  template <MmaInput kInput, bool kKMajorB, int kRows>
+  TCMM_DEVICE void issue_swapped(float* accum, bool keep) const {
+#pragma unroll
+    for (int step = 0; step < kLineBytes / 32; ++step) {
+      hopper::wgmma<kInput, kKMajorB, true, kRows>(
+          accum, describe_tile<kKMajorB>(ring_.chunks() + b_chunk_, step),
+          describe_tile<true>(ring_.chunks() + a_chunk_, step), keep || step > 0);
+    }
+  }
+
   const Params& params_;
   Ring ring_;
   LoaderOf<C> loader_;

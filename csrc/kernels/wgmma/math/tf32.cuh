@@ -17,10 +17,11 @@ struct IssueTf32 {
       const Transposer<C> transposer;
       visit_bits<2>(params.variant, [&]<int kBits>(std::integral_constant<int, kBits>) {
         using V = Variant<kBits>;
-        stages.template issue_stages<MmaInput::Tf32>(accum, k_tiles, continues, continues, [&] {
-          if constexpr (!V::kKMajorA || !V::kKMajorB)
-            transposer.template run<V::kKMajorA, V::kKMajorB>(params, stages.ring());
-        });
+        if constexpr (V::kKMajorA || !C::kSwaps)
+          stages.template issue_stages<MmaInput::Tf32>(accum, k_tiles, continues, continues, [&] {
+            if constexpr (!V::kKMajorA || !V::kKMajorB)
+              transposer.template run<V::kKMajorA, V::kKMajorB>(params, stages.ring());
+          });
       });
     }
   }

@@ -9,8 +9,9 @@ Bound bound_of(const Candidate& plain) {
   const Costs& costs = model.wgmma;
   const ConfigCosts& own = model.wgmma_configs[choice.config_index];
   const double general = own.general_store * std::min(1.0, product(task.n) / config.tile.n);
-  const double store =
-      config.store == Store::General ? general : std::min(general, own.register_store);
+  const double store = config.swaps()                   ? 0
+                       : config.store == Store::General ? general
+                                                        : std::min(general, own.register_store);
   // Each block of a cluster sends at least half of its tile to the others.
   const double tiles_sent =
       product(std::min<int64_t>(task.m, config.tile.m), config.tile.n) / (128 * 128) / 2;

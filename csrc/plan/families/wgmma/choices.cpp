@@ -39,17 +39,32 @@ void add_splits(const Task& task, const Gpu& gpu, const Choice& unsplit,
   if (!config.facts().scales_rows()) add_workspace_splits(task, gpu, unsplit, choices);
 }
 
-void add_multicasts(const Task& task, const Gpu& gpu, Choice choice, std::vector<Choice>& choices) {
+/// Gives a swapped tile the least height that needs no more waves than the tallest does, plus
+/// `extra_waves`.
+void fit_rows(const Task& task, const Gpu& gpu, int extra_waves, Choice& choice) {
+  if (!choice.config().swaps()) return;
+  choice.rows = 0;
+  const Schedule::Shape tallest = schedule_shape(task, choice);
+  const int64_t sms = usable_sms(choice, gpu);
+  const int64_t waves = ceil_div(tallest.items(), sms) + extra_waves;
+  const int64_t down = waves * sms / (tallest.items() / tallest.clusters_m()) * choice.multicast.m;
+  choice.rows = std::max(static_cast<int>(round_up(ceil_div(task.m, down), kSwappedRowStep)),
+                         kFewestSwappedRows);
+}
+
+void add_multicasts(const Task& task, const Gpu& gpu, int extra_waves, Choice choice,
+                    std::vector<Choice>& choices) {
   const Config& config = choice.config();
   for (const Multicast multicast : kMulticasts) {
     // Clusters of four can use only 120 of the 132 SMs. That pays only in half precision and
     // TF32, where L2 bandwidth is the limit.
     if (multicast.blocks() > 2 && config.store == Store::General) continue;
+    if (multicast.blocks() > std::min(gpu.sm_count, gpu.largest_cluster)) continue;
     choice.multicast = multicast;
-    const bool half_outside = task.m <= multicast.m / 2 * config.tile.m ||
+    fit_rows(task, gpu, extra_waves, choice);
+    const bool half_outside = task.m <= multicast.m / 2 * choice.tile_rows() ||
                               task.n <= multicast.n / 2 * config.output_columns();
-    const bool too_large = multicast.blocks() > std::min(gpu.sm_count, gpu.largest_cluster);
-    if (half_outside || too_large || !fits_in_a_grid(task, choice)) continue;
+    if (half_outside || !fits_in_a_grid(task, choice)) continue;
     // If there are only a few clusters of four, they may all land in half of the GPCs and get half
     // of the bandwidth.
     const int fewest = multicast.blocks() == 2 ? gpu.sm_count / 3 : gpu.sm_count * 2 / 3;
@@ -64,6 +79,7 @@ void add_forced_multicast(const Task& task, const Gpu& gpu, Choice choice, Multi
                           std::vector<Choice>& choices) {
   choice.multicast = multicast;
   choice.blocks_per_sm = 1;
+  fit_rows(task, gpu, 0, choice);
   if (choice.config().load != Load::Tma || !fits_in_a_grid(task, choice)) return;
   choices.push_back(choice);
   add_splits(task, gpu, choice, choices);
@@ -91,11 +107,24 @@ bool uses_its_occupancy(const Choice& choice, int64_t tiles, const Task& task, c
          (needed > choice.blocks_per_sm && task.k <= kShortK);
 }
 
+void add_swapped(const Task& task, const Gpu& gpu, Choice choice, std::vector<Choice>& choices) {
+  for (const int extra_waves : {0, 1}) {
+    const int taller = choice.rows;
+    fit_rows(task, gpu, extra_waves, choice);
+    if (extra_waves > 0 && (choice.rows == taller || choice.rows < 2 * kFewestSwappedRows)) return;
+    if (!fits_in_a_grid(task, choice)) return;
+    choices.push_back(choice);
+    add_blocked_raster(task, gpu, choice, choices);
+    add_multicasts(task, gpu, extra_waves, choice, choices);
+  }
+}
+
 }  // namespace
 
 void add_variants(const Task& task, const Gpu& gpu, Choice plain, std::vector<Choice>& choices) {
   if (const auto& forced = task.options.kernel; forced && forced->multicast)
     return add_forced_multicast(task, gpu, plain, *forced->multicast, choices);
+  if (plain.config().swaps()) return add_swapped(task, gpu, plain, choices);
 
   const int64_t tiles = work_items(task, plain);
   // If several blocks fitted on an SM, the GPU would still spread them over all SMs, including the
@@ -107,7 +136,7 @@ void add_variants(const Task& task, const Gpu& gpu, Choice plain, std::vector<Ch
     add_splits(task, gpu, plain, choices);
     if (plain.blocks_per_sm == 1 && plain.config().load == Load::Tma) {
       add_blocked_raster(task, gpu, plain, choices);
-      add_multicasts(task, gpu, plain, choices);
+      add_multicasts(task, gpu, 0, plain, choices);
     }
   }
   const auto is_idle = [&](const Choice& choice) {

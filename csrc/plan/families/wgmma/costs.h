@@ -20,9 +20,10 @@ struct Costs {
   double odd_pitch_by_threads = 0.5266;  ///< Extra bytes when cp.async lines straddle cache lines
   double realign = 0.874;                ///< Extra SM time of a step whose lines must be shifted
   double realign_latency = 1.28;         ///< Extra latency of such a step
-  double transposed_box = 0.03;          ///< An SM's time to transpose a box of TF32
-  double transposing = 0.12;             ///< The latency of a step that transposes any
-  double transposed_box_alone = 0.07;    ///< Added to that for each box
+  double swapped_overhead = 16;        ///< In rows: the part of a swapped tile's time that is fixed
+  double transposed_box = 0.03;        ///< An SM's time to transpose a box of TF32
+  double transposing = 0.12;           ///< The latency of a step that transposes any
+  double transposed_box_alone = 0.07;  ///< Added to that for each box
 
   // How far out of step the blocks of a GPC run. At 0, all their reads of a line would be merged.
   double drift_blocked = 0.1332;    ///< A blocked raster whose 4x4 groups of tiles are all full
@@ -72,6 +73,8 @@ constexpr PerConfig<ConfigCosts, in_family<Family::Wgmma>> kConfigCosts{{
     {"wgmma_turns_128x128", {0.4888, 0.3075, 0.2994, 0.042, 1.912, 5.121}},
     {"wgmma_turns_128x192", {0.4504, 0.2446, 0.4909, 0.0001336, 2.355, 28.96}},
     {"wgmma_adding_128x128", {0.4888, 0.3075, 0.2994, 0.042, 1.912, 5.121}},
+    {"wgmma_swapped_256x128", {1.5, 0.63, 0.56, 0.02, 0.9, 0}},
+    {"wgmma_swapped_208x192", {1.5, 0.76, 0.66, 0.02, 1.0, 0}},
     {"wgmma_gated_128x256", {2.281, 0.3497, 0.6057, 0.03744, 0.6883, 0}},
     {"wgmma_unaligned_64x64", {2.233, 0.2347, 0.1548, 0.2851, 0.4616, 1.211}},
     {"wgmma_unaligned_128x64", {2.31, 0.3322, 0.2684, 0.2604, 0.4944, 1.366}},
@@ -84,6 +87,7 @@ constexpr PerConfig<ConfigCosts, in_family<Family::Wgmma>> kConfigCosts{{
     {"wgmma_tf32_128x256", {2.403, 0.6686, 0.3803, 0.01, 0.9555, 4.568}},
     {"wgmma_tf32_192x128", {1.665, 0.4899, 0.4281, 0.008783, 0.8391, 2.286}},
     {"wgmma_tf32_turns", {0.4504, 0.2446, 0.4909, 0.01, 2.355, 28.96}},
+    {"wgmma_tf32_swapped", {1.5, 0.63, 0.56, 0.02, 0.9, 0}},
     {"wgmma_scaled_128x256", {2.403, 0.6686, 0.3803, 0.01, 1.2, 4.568}},
     {"wgmma_scaled_turns", {0.4504, 0.2446, 0.4909, 0.01, 2.6, 28.96}},
     {"wgmma_bf16x6", {3.644, 2.207, 0.482, 2.104, 0, 3.6}},

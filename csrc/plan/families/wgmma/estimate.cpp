@@ -19,12 +19,13 @@ class Estimate : Candidate {
     TileWork work{
         .items = items_,
         .steps = steps(),
-        .a = load(task.m, config.tile.m, task.a, choice.copy_a, choice.multicast.n, a_neighbours),
+        .a = load(task.m, choice.tile_rows(), task.a, choice.copy_a, choice.multicast.n,
+                  a_neighbours),
         .b = load(task.n * (task.gated ? 2 : 1), config.tile.n, task.b, choice.copy_b,
                   choice.multicast.m, b_neighbours),
-        .step = own_.step * unaligned_factor(*this, costs_.realign, costs_.realign) +
+        .step = own_.step * height() * unaligned_factor(*this, costs_.realign, costs_.realign) +
                 transposed_boxes() * costs_.transposed_box,
-        .step_energy = own_.step_energy,
+        .step_energy = own_.step_energy * height(),
         .store = store()};
     work.step_alone = step_alone(work.a.megabytes() + work.b.megabytes());
     if (choice.blocked_raster) work.start = costs_.blocked_start_up;
@@ -41,6 +42,13 @@ class Estimate : Candidate {
     const int limbs = math.cut == CopyKind::Limbs ? math.planes(task.dtype) : 1;
     return product(ceil_div(ceil_div(task.k, config.tile.k), choice.splits),
                    limbs * (limbs + 1) / 2);
+  }
+
+  /// The tile's time as a share of the configuration's tallest.
+  double height() const {
+    if (!config.swaps()) return 1;
+    return (choice.tile_rows() + costs_.swapped_overhead) /
+           (config.tile.m + costs_.swapped_overhead);
   }
 
   /// In each step.
@@ -101,7 +109,8 @@ class Estimate : Candidate {
     const double loading =
         megabytes * (config.load == Load::Tma ? costs_.tma_read : costs_.thread_read);
     const double multiplying =
-        own_.step_alone * unaligned_factor(*this, costs_.realign_latency, costs_.realign_latency);
+        own_.step_alone * height() *
+        unaligned_factor(*this, costs_.realign_latency, costs_.realign_latency);
     const double boxes = transposed_boxes();
     const double transposing =
         boxes == 0 ? 0 : costs_.transposing + boxes * costs_.transposed_box_alone;
@@ -115,8 +124,9 @@ class Estimate : Candidate {
       const double columns_inside = std::min(1.0, product(task.n) / config.tile.n);
       return own_.general_store * epilogue_factor(*this) * (0.2 + 0.8 * columns_inside);
     }
-    const double rows_inside = std::min(product(task.m) / config.tile.m, 1.0);
-    const double rounding = own_.register_store * (1 + costs_.full_rows * rows_inside);
+    const double rows_inside =
+        product(std::min<int64_t>(task.m, choice.tile_rows())) / config.tile.m;
+    const double rounding = own_.register_store * height() * (1 + costs_.full_rows * rows_inside);
     const double megabytes = rows_inside * product(config.tile.m, config.tile.n, 4) / kMegabyte;
     if (choice.split_k == SplitK::Workspace) return rounding + megabytes * costs_.float_store;
     const bool floats = task.out_dtype == Dtype::F32;

@@ -16,6 +16,10 @@ constexpr int kMaxStages = 16;
 constexpr int kBarrierBytes = 1024;  ///< Also the alignment that the swizzle needs
 constexpr int kStagingBytesPerWarp = 4096;
 
+/// The heights that a swapped tile may have.
+constexpr int kSwappedRowStep = 8;
+constexpr int kFewestSwappedRows = 32;
+
 constexpr int consumer_warpgroups(const Config& config) {
   return config.schedule == KernelSchedule::PingPong ? 2 : config.subtiles();
 }
@@ -73,7 +77,7 @@ struct SharedLayout {
 inline SharedLayout shared_layout(const Task& task, const Choice& choice, const Gpu& gpu) {
   const Config& config = choice.config();
   const int row_multiple = 8 * choice.multicast.n;
-  int a_rows = config.tile.m;
+  int a_rows = round_up(choice.tile_rows(), row_multiple);
   int b_rows = config.tile.n;
   if (arrives_k_major(config, task.a, choice.copy_a)) {
     a_rows = static_cast<int>(std::min<int64_t>(a_rows, round_up(task.m, row_multiple)));
@@ -91,9 +95,10 @@ inline SharedLayout shared_layout(const Task& task, const Choice& choice, const 
 }
 
 /// Ping-pong assumes that all tiles take equally many stages, and a gate cannot be applied to
-/// partial sums.
+/// partial sums. A swapped tile is stored by whole warpgroups, and splits are joined by warps.
 constexpr bool can_split_k(const Config& config) {
-  return config.schedule == KernelSchedule::Cooperative && config.store != Store::Gating;
+  return config.schedule == KernelSchedule::Cooperative && config.store != Store::Gating &&
+         !config.swaps();
 }
 
 /// Blocks send one another 32-bit accumulators.

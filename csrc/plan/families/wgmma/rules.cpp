@@ -19,6 +19,8 @@ struct Rules final : FamilyRules {
   bool is_considered(const Config& config, const Task& task, const Gpu& /*gpu*/) const override {
     // Copies for the fallback would run whatever the verdict.
     if (config.math == Math::ScaledFp16) return task.a.aligned && task.b.aligned;
+    // With fewer rows than one warpgroup takes, there is no height to choose.
+    if (config.swaps()) return task.m > 64;
     return config.load == Load::Tma || !task.a.aligned || !task.b.aligned;
   }
 

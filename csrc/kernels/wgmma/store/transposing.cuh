@@ -1,0 +1,117 @@
+#pragma once
+
+#include "device/hopper/tma.cuh"
+#include "kernels/wgmma/store/bias.cuh"
+
+namespace tcmm::wgmma {
+
+/// alpha and a bias, for a configuration that swaps its operands. A warp holds 16 columns of all
+/// the tile's rows, so the warpgroup gathers whole lines in its staging buffers, a few rows at a
+/// time, and TMA writes them.
+template <class C>
+class TileStore<Store::Transposing, C> {
+ public:
+  TCMM_DEVICE TileStore(const Params& params, Staging staging)
+      : params_(params),
+        output_(params.gemm.output),
+        warp_(staging.warp),
+        buffer_(shared_address(Staging{staging.shared, warp_ / 4 * 4}.address(params))) {}
+
+  TCMM_DEVICE void prepare(const Position& at) {
+    if (params_.has_bias) fetch_bias(output_, at.batch, at.col + lane_index() / 4, 8, bias_);
+  }
+
+  TCMM_DEVICE void store(typename C::Accumulators& accum, const Position& at) {
+    const Dtype dtype = output_.matrix.dtype;
+    if (!C::kTakesHalves || dtype == Dtype::F32) return store_as<float>(accum[0], at);
+    dtype == Dtype::BF16 ? store_as<__nv_bfloat16>(accum[0], at) : store_as<__half>(accum[0], at);
+  }
+
+  TCMM_DEVICE void drain() const { wait_for_store_sources<0>(); }
+
+ private:
+  static constexpr int kBufferBytes = 2 * kStagingBytesPerWarp;  ///< A warpgroup has two
+  static constexpr int kBoxBytes = kSwappedRowStep * kLineBytes;
+
+  template <class T>
+  static constexpr int kRowsPerRound = kBufferBytes / kWgmmaRows / sizeof(T);
+
+  template <class T>
+  TCMM_DEVICE void store_as(const float* values, const Position& at) {
+    const Epilogue& epilogue = output_.epilogue;
+    const float alpha = value_of<float>(epilogue.alpha);
+    // Without a bias this adds -0, which changes nothing.
+    const float beta = params_.has_bias ? value_of<float>(epilogue.beta) : -1;
+    const float bias[] = {widen_bias(bias_[0], epilogue.addend.dtype),
+                          widen_bias(bias_[1], epilogue.addend.dtype)};
+    const auto finished = [&](int i) {
+      return multiply_add(beta, bias[i / 2 % 2], multiply(alpha, values[i]));
+    };
+#pragma unroll
+    for (int row = 0; row < C::kTileM; row += kRowsPerRound<T>) {
+      if (row >= params_.tile_rows) break;
+      const uint32_t buffer = buffer_ + turn_ * kBufferBytes;
+      turn_ ^= 1;
+      write_round<T>(buffer, row, finished);
+      fence_for_async_reads();
+      // Past the barrier, the other buffer is free too.
+      wait_for_store_sources<0>();
+      sync_warpgroup(warp_ / 4);
+      if (elect_one()) send_round<T>(buffer, row, at);
+    }
+  }
+
+  template <class T, class Value>
+  TCMM_DEVICE void write_round(uint32_t buffer, int first_row, Value value) const {
+    const int lane = lane_index_here();
+    const int first = first_row / 2;
+    const int count = min(kRowsPerRound<T>, C::kTileM - first_row) / 2;
+    if constexpr (sizeof(T) == 2) {
+      const uint32_t line = buffer + (lane / 16 * 8 + lane % 8) * kLineBytes +
+                            ((warp_ % 4 * 2 + lane / 8 % 2) ^ lane % 8) * kChunkBytes;
+#pragma unroll
+      for (int i = 0; i < count; i += 8) {
+        uint32_t pairs[4];
+#pragma unroll
+        for (int j = 0; j < 4; ++j)
+          pairs[j] = pack<T>(value(first + i + 2 * j), value(first + i + 2 * j + 1));
+        store_transposed_matrices(line + i / 4 * kBoxBytes, pairs);
+      }
+    } else {
+      // Each half of the buffer holds 32 columns.
+      const int row = lane % 4 * 2;
+      const uint32_t place = buffer + warp_ % 4 / 2 * (kBufferBytes / 2) + row * kLineBytes +
+                             ((warp_ % 2 * 4 + lane / 16) ^ row) * kChunkBytes + lane / 4 % 4 * 4;
+#pragma unroll
+      for (int i = 0; i < count; ++i) {
+        store_shared((place ^ i % 4 * kChunkBytes) + i % 2 * kLineBytes + i / 4 * kBoxBytes,
+                     value(first + i));
+      }
+    }
+  }
+
+  /// Each warp sends two of the buffer's eight boxes.
+  template <class T>
+  TCMM_DEVICE void send_round(uint32_t buffer, int first_row, const Position& at) const {
+    constexpr int kDown = kRowsPerRound<T> / kSwappedRowStep;
+    const int first_col = at.col - warp_ % 4 * 16;
+#pragma unroll
+    for (int box = warp_ % 4, turn = 0; turn < 2; ++turn, box += 4) {
+      const int row = first_row + box % kDown * kSwappedRowStep;
+      const int col = first_col + box / kDown * (kLineBytes / static_cast<int>(sizeof(T)));
+      if (row < params_.tile_rows) {
+        store_box(params_.output_maps[kOut], {col, at.row + row, at.batch},
+                  buffer + box * kBoxBytes, params_.store_policy);
+      }
+    }
+  }
+
+  const Params& params_;
+  const Output& output_;
+  int warp_;
+  uint32_t buffer_;
+  uint32_t turn_ = 0;
+  uint32_t bias_[2] = {};
+};
+
+}  // namespace tcmm::wgmma
