@@ -40,6 +40,7 @@ double Bound::of_all() const {
 }
 
 double Bound::of(const Candidate& variant) const {
+  if (mean_tiles_ == 0) return 0;  // The family gave no bound.
   const Choice& choice = variant.choice;
   if (choice.split_k == SplitK::Stream) return evenly_shared() + least_join_;
   const bool joins_itself = choice.splits > 1 && choice.split_k != SplitK::Workspace;

@@ -14,7 +14,7 @@ double tile_microseconds(const Candidate& candidate, const TileWork& work) {
   const TileCosts& costs = model.tiles;
   const int sms = usable_sms(choice, gpu);
   const auto per_sm = product(ceil_div(work.items, sms));
-  const auto waves = product(ceil_div(work.items, sms * choice.blocks_per_sm));
+  auto waves = product(ceil_div(work.items, sms * choice.blocks_per_sm));
   const double mean_per_sm = product(work.items) / gpu.sm_count;
   // When SMs have room to spare, some get one block more than they need while others idle.
   const bool has_room = choice.blocks_per_sm > per_sm;
@@ -27,6 +27,7 @@ double tile_microseconds(const Candidate& candidate, const TileWork& work) {
   double joining = 0;
   if (choice.split_k == SplitK::Stream) {
     const StreamK stream = stream_k_of(task, choice, gpu);
+    waves = product(ceil_div(work.items, stream_k_blocks(choice, gpu)));
     last_wave = stream.longest_part() / work.steps;
     joining = costs.stream_start_up + costs.stream_part * stream.parts() *
                                           product(config.tile.m, config.tile.n) / (128 * 128);
