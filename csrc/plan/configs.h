@@ -17,6 +17,7 @@ enum class Load : uint8_t {
   Aligned,     ///< Lines on 16-byte boundaries, by cp.async
   Realigning,  ///< Contiguous lines at any address, which the kernel shifts into place
   Strided,     ///< Any strides, through registers
+  Async,       ///< Any strides: by TMA if lines are on 16-byte boundaries, and else by cp.async
   Slabs,       ///< Many whole matrices, copied as one run of bytes
   ByLibrary,
 };
@@ -120,6 +121,11 @@ constexpr auto kConfigs = [] {
     {"tiled_f64",     Tiled, FmaF64, Strided, General, PerBlock, { 64,  64,   8}, {  8,   4}, 2},
     {"tiled_i32",     Tiled, MadI32, Strided, General, PerBlock, { 64,  64,  16}, {  8,   4}, 4},
     {"tiled_i64",     Tiled, MadI64, Strided, General, PerBlock, { 64,  64,  16}, {  4,   4}, 1},
+
+    {"tiled_async_64x64",   Tiled, FmaF32Only, Async, General, PerBlock, { 64,  64,  32}, {  8,   4}, 4},
+    {"tiled_async_128x64",  Tiled, FmaF32Only, Async, General, PerBlock, {128,  64,  32}, {  8,   8}, 4},
+    {"tiled_async_128x96",  Tiled, FmaF32Only, Async, General, PerBlock, {128,  96,  32}, {  8,  12}, 3},
+    {"tiled_async_128x128", Tiled, FmaF32Only, Async, General, PerBlock, {128, 128,  32}, { 16,   8}, 2},
 
     {"tiny_f32",        Tiny, FmaF32, Slabs,   General, PerThread, {  4,   4,   1}, {  4,   4}, 6},
     {"tiny_f64",        Tiny, FmaF64, Slabs,   General, PerThread, {  4,   4,   1}, {  4,   4}, 4},

@@ -18,6 +18,7 @@ enum class Math : uint8_t {
   FmaF64,
   MadI32,
   MadI64,
+  FmaF32Only,  ///< FmaF32 in a kernel that cannot widen half precision as it loads
   Library,  ///< Whatever cuBLAS does
 };
 
@@ -83,6 +84,7 @@ constexpr MathFacts facts_of(Math math) {
     case Math::Limbs64:
       return {.units = TensorCores, .dtypes = {I64}, .k_major_only = true, .cut = CopyKind::Limbs};
     case Math::FmaF32: return {CudaCores, {F16, BF16, F32}};
+    case Math::FmaF32Only: return {CudaCores, {F32}};
     case Math::FmaF64: return {CudaCores, {F64}};
     case Math::MadI32: return {CudaCores, {I8, U8, I16, I32}};
     case Math::MadI64: return {CudaCores, {I64}};

@@ -34,6 +34,26 @@ class ThreadTile {
     }
   }
 
+  /// The same from any layout, through `quad(k, offset)` of a view that starts at the thread's
+  /// first row, and of one that starts at its first column.
+  template <class View>
+  TCMM_DEVICE void read(const View& a, const View& b, int k) {
+#pragma unroll
+    for (int i = 0; i < kDown; ++i) a_[k % 2][i] = a.quad(k, i * kStripRows);
+#pragma unroll
+    for (int j = 0; j < kAcross; ++j) b_[k % 2][j] = b.quad(k, j * kStripColumns);
+  }
+
+  TCMM_DEVICE int warp_row() const { return warp_row_; }
+  TCMM_DEVICE int warp_col() const { return warp_col_; }
+
+  // Neighbouring lanes share their columns, which lets a 16-byte read serve two lanes at once.
+  static TCMM_DEVICE int lane_row() { return (lane_index() / 16 * 2 + lane_index() % 2) * 4; }
+  static TCMM_DEVICE int lane_col() { return lane_index() / 2 % 8 * 4; }
+
+  /// Accumulator (i, j) lies `i / 4` strips and `i % 4` rows below the first, and likewise for j.
+  TCMM_DEVICE Accum& operator()(int i, int j) { return accum_[i][j]; }
+
   TCMM_DEVICE void multiply(int k) {
 #pragma unroll
     for (int i = 0; i < kSubtile.m; ++i) {
@@ -73,10 +93,6 @@ class ThreadTile {
   static constexpr int kDown = kSubtile.m / 4;
   static constexpr int kAcross = kSubtile.n / 4;
   static constexpr int kWarpsDown = kTile.m / (kDown * kStripRows);
-
-  // Neighbouring lanes share their columns, which lets a 16-byte read serve two lanes at once.
-  static TCMM_DEVICE int lane_row() { return (lane_index() / 16 * 2 + lane_index() % 2) * 4; }
-  static TCMM_DEVICE int lane_col() { return lane_index() / 2 % 8 * 4; }
 
   int warp_row_;
   int warp_col_;

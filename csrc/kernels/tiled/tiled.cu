@@ -1,6 +1,7 @@
 #include "kernels/tiled/tiled.h"
 
 #include "device/dependent_launch.cuh"
+#include "kernels/tiled/async/async.h"
 #include "kernels/tiled/thread_tile.cuh"
 #include "kernels/variant.h"
 #include "plan/schedule/occupancy.h"
@@ -92,13 +93,18 @@ __global__ __launch_bounds__(
   accum.store(gemm.output, {batch, work.row, work.col, work.split}, shared);
 }
 
+constexpr bool loads_through_registers(const Config& config) {
+  return config.family == Family::Tiled && config.load == Load::Strided;
+}
+
 void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
   const Choice& choice = pass.choice;
   const Gemm& gemm = steps.gemm;
   const Config& config = choice.config();
+  if (!loads_through_registers(config)) return async::launch(pass, steps, queue);
   const Grid grid{gemm.schedule.items(), config.subtiles(),
                   limit_occupancy(shared_bytes(config), choice, queue.gpu)};
-  visit_config<in_family<Family::Tiled>>(
+  visit_config<loads_through_registers>(
       choice.config_index, [&](auto fixed) { tcmm::launch(kernel<fixed>, grid, gemm, queue); });
 }
 

@@ -20,6 +20,10 @@ constexpr PerConfig<BlockCosts, in_family<Family::Tiled>> kConfigCosts{{
     {"tiled_f64", {1.8, 0.447, 0.5, 0.223, 0.741}},
     {"tiled_i32", {3.599, 0.4777, 0.01281, 0.007135, 0.001035}},
     {"tiled_i64", {5.872, 1.76, 0.2217, 1.632, 0.01055}},
+    {"tiled_async_64x64", {3, 0.68, 0.75, 0.1, 0.3}},
+    {"tiled_async_128x64", {3, 1.28, 1.4, 0.1, 0.5}},
+    {"tiled_async_128x96", {3, 1.85, 2.0, 0.1, 0.7}},
+    {"tiled_async_128x128", {3, 2.42, 2.6, 0.1, 1}},
 }};
 // clang-format on
 

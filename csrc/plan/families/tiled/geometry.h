@@ -12,7 +12,29 @@ constexpr int kPadding = 4;
 constexpr int kStripRows = 16;
 constexpr int kStripColumns = 32;
 
+/// With Load::Async, a stage holds A's tile and then B's, in panels of 32 rows by 32 of K.
+constexpr int kPanelSide = 32;
+constexpr int kLineBytes = kPanelSide * static_cast<int>(sizeof(float));
+constexpr int kPanelBytes = kPanelSide * kLineBytes;
+
+constexpr int panels_of(const Config& config) {
+  return (config.tile.m + config.tile.n) / kPanelSide;
+}
+
+/// A large tile takes longer to multiply than the next takes to arrive, so two stages are enough.
+constexpr int stages_of(const Config& config) { return panels_of(config) > 4 ? 2 : 3; }
+
+/// Holds the stages and a spare line, and later each warp's sums. The stages' barriers follow it.
+constexpr int buffer_bytes(const Config& config) {
+  const int warp_columns = config.subtile.n / 4 * kStripColumns;
+  const int sums = config.tile.m * config.tile.n / warp_columns * (warp_columns + kPadding);
+  return std::max(stages_of(config) * panels_of(config) * kPanelBytes + kLineBytes,
+                  sums * static_cast<int>(sizeof(float)));
+}
+
 constexpr int shared_bytes(const Config& config) {
+  if (config.load == Load::Async)
+    return buffer_bytes(config) + stages_of(config) * static_cast<int>(sizeof(uint64_t));
   const int tiles = 2 * config.tile.k * (config.tile.m + config.tile.n + 2 * kPadding);
   const int strips = config.subtiles() / 32 * kStripRows * kStripColumns;
   return size_of(config.facts().accumulator()) * std::max(tiles, strips);

@@ -8,9 +8,10 @@ namespace tcmm::tiled {
 namespace {
 
 struct Rules final : FamilyRules {
-  Obstacle obstacle(const Config& /*config*/, const Task& /*task*/,
-                    const Gpu& /*gpu*/) const override {
-    return Obstacle::None;
+  Obstacle obstacle(const Config& config, const Task& /*task*/, const Gpu& gpu) const override {
+    if (config.load != Load::Async) return Obstacle::None;
+    if (gpu.capability != 90) return Obstacle::NotHopper;
+    return gpu.has_hopper_code ? Obstacle::None : Obstacle::NotBuilt;
   }
 
   bool is_considered(const Config& /*config*/, const Task& task, const Gpu& gpu) const override {
@@ -21,6 +22,8 @@ struct Rules final : FamilyRules {
   void add_choices(const Task& task, const Gpu& gpu, Choice plain,
                    std::vector<Choice>& choices) const override {
     add_per_block_choices(task, gpu, plain, choices);
+    if (plain.config().load != Load::Async) return;
+    for (; plain.blocks_per_sm > 0; --plain.blocks_per_sm) add_stream_k(task, gpu, plain, choices);
   }
 
   double estimate(const Candidate& candidate) const override {
