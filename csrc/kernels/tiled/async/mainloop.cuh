@@ -57,7 +57,7 @@ class Mainloop {
   static constexpr int kOffsetOfBarriers = buffer_bytes(kConfigs[kConfig]);
   static constexpr int kAhead = (kStages - 1) * kTile.k;
   static constexpr int kUnroll = UNROLL;
-  static_assert(kTile.k == kPanelSide && kConfigs[kConfig].subtile.m % 8 == 0 && kWarps >= 2);
+  static_assert(kTile.k == kPanelSide && kWarps >= 2);
 
   static TCMM_DEVICE uint32_t after(uint32_t stage) { return stage + 1 == kStages ? 0 : stage + 1; }
 

@@ -21,8 +21,11 @@ constexpr int panels_of(const Config& config) {
   return (config.tile.m + config.tile.n) / kPanelSide;
 }
 
-/// A large tile takes longer to multiply than the next takes to arrive, so two stages are enough.
-constexpr int stages_of(const Config& config) { return panels_of(config) > 4 ? 2 : 3; }
+/// As many as fit beside the SM's other blocks, up to four.
+constexpr int stages_of(const Config& config) {
+  constexpr int kPanelsPerSm = 54;
+  return std::min(kPanelsPerSm / config.blocks_per_sm / panels_of(config), 4);
+}
 
 /// Holds the stages and a spare line, and later each warp's sums. The stages' barriers follow it.
 constexpr int buffer_bytes(const Config& config) {
