@@ -13,16 +13,16 @@ Side side_of(const Operand& operand, const Gemm& gemm, int first_row, int tile_r
   Side side{
       .operand = operand, .first_panel = first_row / kPanelSide, .panels = tile_rows / kPanelSide};
   if (!operand.access.aligned) return side;
-  const int64_t pitch = operand.pitch();
-  const MapShape k_major{gemm.k, operand.rows, pitch, kPanelSide, tile_rows};
-  const MapShape row_major{.inner = operand.rows,
-                           .outer = gemm.k,
-                           .pitch = pitch,
-                           .box_inner = kPanelSide,
-                           .box_outer = kPanelSide,
-                           .swizzled = false};
-  side.map =
-      make_tensor_map(operand.matrix, gemm.batch, operand.access.k_major ? k_major : row_major);
+  for (int dim = 0; dim < kBatchDims; ++dim)
+    side.batch_mask[dim] = operand.matrix.batch_stride[dim] == 0 ? 0 : -1;
+  const bool k_major = operand.access.k_major;
+  side.map = make_tensor_map(operand.matrix, gemm.batch,
+                             {.inner = k_major ? gemm.k : operand.rows,
+                              .outer = k_major ? operand.rows : gemm.k,
+                              .pitch = operand.pitch(),
+                              .box_inner = kPanelSide,
+                              .box_outer = kPanelSide,
+                              .swizzled = k_major});
   return side;
 }
 
@@ -35,6 +35,7 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
   const Params params{.sides = {side_of(gemm.a, gemm, 0, config.tile.m),
                                 side_of(gemm.b, gemm, config.tile.m, config.tile.n)},
                       .gemm = gemm,
+                      .only_tma = gemm.a.access.aligned && gemm.b.access.aligned,
                       .stores_quads = can_store_quads(gemm.output)};
   // Only stream-K needs persistent blocks.
   const int64_t items = gemm.stream.items();

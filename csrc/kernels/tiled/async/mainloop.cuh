@@ -16,37 +16,44 @@ class Mainloop {
   /// Called by the whole block. It touches no global memory.
   TCMM_DEVICE Mainloop(const Params& params, uint32_t shared, int warp)
       : params_(params), shared_(shared), warp_(warp) {
+    const Accumulators accum;
+    offset_in_a_ = kept(PanelView::offset_of(accum.warp_row() + accum.lane_row()));
+    offset_in_b_ = kept(PanelView::offset_of(kTile.m + accum.warp_col() + accum.lane_col()));
+    const int copied = !params.gemm.a.access.aligned + !params.gemm.b.access.aligned;
     if (threadIdx.x < kStages) {
-      const auto arrivals = [](const Side& side) {
-        return side.operand.access.aligned ? 1 : kWarps * kWarpSize;
-      };
-      barrier_of(threadIdx.x).init(arrivals(params.sides[0]) + arrivals(params.sides[1]));
+      barrier_of(threadIdx.x).init(kWarps + copied * kWarps * kWarpSize);
       hopper::publish_barriers();
     }
-    if (loads_by_tma()) hopper::prefetch_map(params.sides[warp].map);
+    for_own_panels([&](const Side& side, int, int) {
+      if (!side.operand.access.aligned) return;
+      hopper::prefetch_map(side.map);
+      bytes_by_tma_ += kPanelBytes;
+    });
+    bytes_by_tma_ = kept(bytes_by_tma_);
     __syncthreads();
   }
 
   /// No warp may still be using the stages. On return, other warps may be reading the last one.
   TCMM_DEVICE void run(const Work& work, const BatchIndex& batch, Accumulators& accum) {
     const int k_begin = work.k_begin * kTile.k;
-    const auto length = static_cast<int>(min(static_cast<uint32_t>(params_.gemm.k - k_begin),
-                                             static_cast<uint32_t>(work.k_tiles) * kTile.k));
-    const int k_end = k_begin + length;
-
-    // Loads run ahead by all stages but one, so the first rounds only load.
-    uint32_t target = stage_;
+    int k_left = static_cast<int>(min(static_cast<uint32_t>(params_.gemm.k - k_begin),
+                                      static_cast<uint32_t>(work.k_tiles) * kTile.k));
+    const int k_end = k_begin + k_left;
+    const auto load_ahead = [&](int tiles) {
+      const int to_load = k_left - tiles * kTile.k;
+      if (to_load > 0) load(work, batch, k_end - to_load, to_load, (turn_ + tiles) % kStages);
+    };
 #pragma unroll 1
-    for (int to_load = length; to_load > -kAhead; to_load -= kTile.k) {
-      const bool multiplies = to_load <= length - kAhead;
-      if (multiplies) receive();
-      if (to_load > 0) load(work, batch, k_end - to_load, to_load, target);
-      target = after(target);
-      if (!multiplies) continue;
-      multiply(min(to_load + kAhead, kTile.k), accum);
-      stage_ = after(stage_);
-      if (stage_ == 0) parity_ ^= 1;
-    }
+    for (int tiles = 0; tiles < kStages - 1; ++tiles) load_ahead(tiles);
+#pragma unroll 1
+    do {
+      const uint32_t stage = turn_ % kStages;
+      receive(stage, turn_ / kStages);
+      load_ahead(kStages - 1);
+      multiply(stage, min(k_left, kTile.k), accum);
+      turn_ = (turn_ + 1) % (2 * kStages);
+      k_left -= kTile.k;
+    } while (k_left > 0);
   }
 
  private:
@@ -55,54 +62,68 @@ class Mainloop {
   static constexpr int kPanels = panels_of(kConfigs[kConfig]);
   static constexpr int kPanelsOfA = kTile.m / kPanelSide;
   static constexpr int kOffsetOfBarriers = buffer_bytes(kConfigs[kConfig]);
-  static constexpr int kAhead = (kStages - 1) * kTile.k;
   static constexpr int kUnroll = UNROLL;
-  static_assert(kTile.k == kPanelSide && kWarps >= 2);
+  static_assert(kTile.k == kPanelSide && kStages >= 2);
 
-  static TCMM_DEVICE uint32_t after(uint32_t stage) { return stage + 1 == kStages ? 0 : stage + 1; }
+  /// Keeps the compiler from computing `value` again for every K tile.
+  static TCMM_DEVICE uint32_t kept(uint32_t value) {
+    return __shfl_sync(kAllLanes, value, lane_index());
+  }
 
-  TCMM_DEVICE uint32_t address_of(uint32_t stage) const {
-    return shared_ + stage * kPanels * kPanelBytes;
+  TCMM_DEVICE uint32_t address_of(uint32_t stage, int panel = 0) const {
+    return shared_ + (stage * kPanels + panel) * kPanelBytes;
   }
 
   TCMM_DEVICE hopper::Mbarrier barrier_of(uint32_t stage) const {
     return {shared_ + kOffsetOfBarriers + stage * hopper::Mbarrier::kBytes};
   }
 
-  /// The first warp drives TMA for A, and the second for B.
-  TCMM_DEVICE bool loads_by_tma() const {
-    return warp_ < 2 && params_.sides[warp_].operand.access.aligned;
+  /// The warps share out a stage's panels. Calls `visit(side, is_b, panel)` on this warp's.
+  template <class Visitor>
+  TCMM_DEVICE void for_own_panels(Visitor visit) const {
+#pragma unroll
+    for (int first = 0; first < kPanels; first += kWarps) {
+      const int panel = first + warp_;
+      const int is_b = first >= kPanelsOfA || (first + kWarps > kPanelsOfA && panel >= kPanelsOfA);
+      if (first + kWarps <= kPanels || panel < kPanels) visit(params_.sides[is_b], is_b, panel);
+    }
   }
 
   TCMM_DEVICE void load(const Work& work, const BatchIndex& batch, int k, int k_left,
                         uint32_t stage) const {
-    const auto origin = [&](int side) { return Origin{batch, side == 0 ? work.row : work.col, k}; };
-    if (loads_by_tma() && hopper::elect_one())
-      load_boxes(params_.sides[warp_], origin(warp_), address_of(stage), barrier_of(stage));
-    const int end = params_.gemm.b.access.aligned ? 1 : 2;
+    if (hopper::elect_one()) {
+      barrier_of(stage).arrive_expecting(bytes_by_tma_);
+      for_own_panels([&](const Side& side, int is_b, int panel) {
+        const int row = is_b ? work.col + (panel - kPanelsOfA) * kPanelSide
+                             : work.row + panel * kPanelSide;
+        if (side.operand.access.aligned)
+          load_panel(side, {batch, row, k}, address_of(stage, panel), barrier_of(stage));
+      });
+    }
+    if (params_.only_tma) [[likely]]
+      return;
 #pragma unroll 1
-    for (int side = params_.gemm.a.access.aligned ? 1 : 0; side < end; ++side) {
-      copy_elements<kWarps>(params_.sides[side], origin(side), k_left, warp_, address_of(stage),
-                            barrier_of(stage));
+    for (int is_b = 0; is_b < 2; ++is_b) {
+      const Side& side = params_.sides[is_b];
+      if (side.operand.access.aligned) continue;
+      copy_elements<kWarps>(side, {batch, is_b ? work.col : work.row, k}, k_left, warp_,
+                            address_of(stage), barrier_of(stage));
     }
   }
 
-  /// Makes the current stage ready to multiply. On return, no warp still reads the one before.
-  TCMM_DEVICE void receive() const {
-    const int first = params_.gemm.a.access.k_major ? 0 : kPanelsOfA;
-    const int end = params_.gemm.b.access.k_major ? kPanels : kPanelsOfA;
-    barrier_of(stage_).wait(parity_);
-#pragma unroll 1
-    for (int panel = first + warp_; panel < end; panel += kWarps)
-      transpose_panel(address_of(stage_) + panel * kPanelBytes);
+  /// Makes a stage ready to multiply. On return, no warp still reads the one before.
+  TCMM_DEVICE void receive(uint32_t stage, uint32_t parity) const {
+    barrier_of(stage).wait(parity);
+    for_own_panels([&](const Side& side, int, int panel) {
+      if (side.operand.access.k_major) transpose_panel(address_of(stage, panel));
+    });
     __syncthreads();
   }
 
   /// Steps past `count` add zeros. The last step reads a line ahead that is never used.
-  TCMM_DEVICE void multiply(int count, Accumulators& accum) const {
-    PanelView a{address_of(stage_) + PanelView::offset_of(accum.warp_row() + accum.lane_row())};
-    PanelView b{address_of(stage_) +
-                PanelView::offset_of(kTile.m + accum.warp_col() + accum.lane_col())};
+  TCMM_DEVICE void multiply(uint32_t stage, int count, Accumulators& accum) const {
+    PanelView a{address_of(stage) + offset_in_a_};
+    PanelView b{address_of(stage) + offset_in_b_};
     const uint32_t end = a.address + count * kLineBytes;
     accum.read(a, b, 0);
 #pragma unroll 1
@@ -120,8 +141,10 @@ class Mainloop {
   const Params& params_;
   uint32_t shared_;
   int warp_;
-  uint32_t stage_ = 0;  ///< The next to multiply
-  uint32_t parity_ = 0;
+  uint32_t offset_in_a_;  ///< Of this thread's first row in a stage
+  uint32_t offset_in_b_;
+  uint32_t bytes_by_tma_ = 0;  ///< This warp's share of a stage
+  uint32_t turn_ = 0;          ///< The next stage to multiply, plus `kStages` on every other lap
 };
 
 }  // namespace tcmm::tiled::async

@@ -14,22 +14,14 @@ struct Origin {
   int k;
 };
 
-/// Called by one thread, which arrives on `full`.
-TCMM_DEVICE void load_boxes(const Side& side, Origin from, uint32_t stage, hopper::Mbarrier full) {
+/// Called by one thread.
+TCMM_DEVICE void load_panel(const Side& side, Origin from, uint32_t target, hopper::Mbarrier full) {
   constexpr uint64_t kEvictNormally = 0x1000000000000000;
 #pragma unroll
-  for (int dim = 0; dim < kBatchDims; ++dim) {
-    if (side.operand.matrix.batch_stride[dim] == 0) from.batch[dim] = 0;
-  }
-  const uint32_t target = stage + side.first_panel * kPanelBytes;
-  full.arrive_expecting(side.panels * kPanelBytes);
-  if (side.operand.access.k_major)
-    return hopper::load_box(side.map, {from.k, from.row, from.batch}, target, full, kEvictNormally);
-#pragma unroll 1
-  for (int i = 0; i < side.panels; ++i) {
-    hopper::load_box(side.map, {from.row + i * kPanelSide, from.k, from.batch},
-                     target + i * kPanelBytes, full, kEvictNormally);
-  }
+  for (int dim = 0; dim < kBatchDims; ++dim) from.batch[dim] &= side.batch_mask[dim];
+  const bool k_major = side.operand.access.k_major;
+  hopper::load_box(side.map, {k_major ? from.k : from.row, k_major ? from.row : from.k, from.batch},
+                   target, full, kEvictNormally);
 }
 
 TCMM_DEVICE void copy_or_clear(uint32_t target, const float* source, bool copies) {

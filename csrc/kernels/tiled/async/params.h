@@ -10,6 +10,7 @@ namespace tcmm::tiled::async {
 struct Side {
   CUtensorMap map;  ///< Only an aligned operand has one
   Operand operand;
+  BatchIndex batch_mask;  ///< 0 where the operand is broadcast, and so the map has extent 1
   int first_panel;  ///< In a stage
   int panels;
 };
@@ -17,6 +18,7 @@ struct Side {
 struct Params {
   Side sides[2];
   Gemm gemm;
+  bool only_tma;      ///< Both operands are aligned
   bool stores_quads;  ///< `store_quads` can write the output
 };
 
