@@ -139,10 +139,13 @@ constexpr auto kConfigs = [] {
     {"tiled_i32",     Tiled, MadI32, Strided, General, PerBlock, { 64,  64,  16}, {  8,   4}, 4},
     {"tiled_i64",     Tiled, MadI64, Strided, General, PerBlock, { 64,  64,  16}, {  4,   4}, 1},
 
+    {"tiled_async_32x64",   Tiled, FmaF32Only, Async, General, PerBlock, { 32,  64,  32}, {  4,   4}, 4},
+    {"tiled_async_128x32",  Tiled, FmaF32Only, Async, General, PerBlock, {128,  32,  32}, {  8,   4}, 3},
     {"tiled_async_64x64",   Tiled, FmaF32Only, Async, General, PerBlock, { 64,  64,  32}, {  8,   4}, 4},
     {"tiled_async_128x64",  Tiled, FmaF32Only, Async, General, PerBlock, {128,  64,  32}, {  8,   8}, 4},
+    {"tiled_async_64x128",  Tiled, FmaF32Only, Async, General, PerBlock, { 64, 128,  32}, {  8,  16}, 4},
     {"tiled_async_128x96",  Tiled, FmaF32Only, Async, General, PerBlock, {128,  96,  32}, {  8,  12}, 3},
-    {"tiled_async_128x128", Tiled, FmaF32Only, Async, General, PerBlock, {128, 128,  32}, { 16,   8}, 2},
+    {"tiled_async_128x128", Tiled, FmaF32Only, Async, General, PerBlock, {128, 128,  32}, {  8,  16}, 2},
 
     {"tiny_f32",        Tiny, FmaF32, Slabs,   General, PerThread, {  4,   4,   1}, {  4,   4}, 6},
     {"tiny_f64",        Tiny, FmaF64, Slabs,   General, PerThread, {  4,   4,   1}, {  4,   4}, 4},

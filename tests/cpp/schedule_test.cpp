@@ -97,7 +97,8 @@ TCMM_TEST(stream_k_gives_every_k_tile_to_one_block) {
     const int cluster = shape.multicast.blocks();
     const int blocks = cluster * (1 + random.below(132 / cluster));
     const int64_t k_tiles = ceil_div(shape.k, shape.tile.k);
-    const StreamK stream(shape.items(), blocks, k_tiles);
+    const StreamK::Grain grain = trial % 2 == 0 ? StreamK::Grain{} : StreamK::Grain{16, 3, 0.5};
+    const StreamK stream(shape.items(), blocks, k_tiles, grain);
     std::map<uint32_t, std::map<int, int>> ranges;  // By tile, then by the first K tile
     for (int block = 0; block < blocks; ++block) {
       int parts_taken = 0;

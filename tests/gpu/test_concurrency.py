@@ -115,8 +115,8 @@ def test_each_product_reads_the_one_before(family, served, rows):
 def test_10000_repeats_give_the_same_bits(config, served, beside):
     path, hog = served(config.name)[0], Hog()
     m, n, k = paths.tile_of(config)
-    # Enough steps to reuse every stage. Tiled has two, and int64 takes 36 steps a tile.
-    steps = 10 if config.family in ("wgmma", "wmma") and path.dtype != torch.int64 else 3
+    # Enough steps to reuse every stage. Tiled has up to four, and int64 takes 36 steps a tile.
+    steps = 10 if config.family in ("wgmma", "wmma") and path.dtype != torch.int64 else 5
     cases = [path.case(4 * m, 2 * n, steps * k, b="T", normal=True, **w) for w in (UNSPLIT, {})]
     operands = make_operands(cases[0])
     firsts = torch.stack([call(case, operands) for case in cases])

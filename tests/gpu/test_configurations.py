@@ -94,7 +94,7 @@ def test_only_hopper_code_and_bfloat16_fragments_may_be_missing():
     for kernel in (*paths.FAMILIES, *paths.CONFIGS):
         family = paths.CONFIGS[kernel].family if kernel in paths.CONFIGS else kernel
         for path in paths.promised(kernel):
-            if family == "wgmma":
+            if family == "wgmma" or "_async_" in kernel:
                 assert (paths.refusal(path) is None) == has_wgmma, (path, paths.refusal(path))
             elif family != "wmma" or path.dtype == torch.float16 or has_bf16_wmma:
                 assert paths.refusal(path) is None, path

@@ -80,7 +80,8 @@ CONFIGURATIONS = {
     "adding_128x128 tf32_64x32 tf32_64x64 tf32_64x128 tf32_128x64 tf32_128x128 tf32_128x256 "
     "tf32_192x128 tf32_turns",
     "wmma": "8x128 128x8 32x32 64x64 128x128 128x256",
-    "tiled": "16x128 32x64 64x64 128x128 256x128 f64 i32 i64",
+    "tiled": "16x128 32x64 64x64 128x128 256x128 f64 i32 i64 async_32x64 async_128x32 "
+    "async_64x64 async_128x64 async_64x128 async_128x96 async_128x128",
     "tiny": "f32 f64 direct_1 direct_4 direct_f64",
 }
 

@@ -93,15 +93,11 @@ __global__ __launch_bounds__(
   accum.store(gemm.output, {batch, work.row, work.col, work.split}, shared);
 }
 
-constexpr bool loads_through_registers(const Config& config) {
-  return config.family == Family::Tiled && config.load == Load::Strided;
-}
-
 void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
   const Choice& choice = pass.choice;
   const Gemm& gemm = steps.gemm;
   const Config& config = choice.config();
-  if (!loads_through_registers(config)) return async::launch(pass, steps, queue);
+  if (is_async(config)) return async::launch(pass, steps, queue);
   const Grid grid{gemm.schedule.items(), config.subtiles(),
                   limit_occupancy(shared_bytes(config), choice, queue.gpu)};
   visit_config<loads_through_registers>(

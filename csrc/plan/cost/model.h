@@ -21,6 +21,7 @@ struct CostModel {
   TileCosts tiles;
   tiled::Costs tiled;
   std::remove_const_t<decltype(tiled::kConfigCosts)> tiled_configs = tiled::kConfigCosts;
+  std::remove_const_t<decltype(tiled::kAsyncCosts)> async_configs = tiled::kAsyncCosts;
   tiny::Costs tiny;
   std::remove_const_t<decltype(tiny::kSlabCosts)> slab_configs = tiny::kSlabCosts;
   std::remove_const_t<decltype(tiny::kDirectCosts)> direct_configs = tiny::kDirectCosts;
@@ -31,8 +32,8 @@ struct CostModel {
 
   /// Ordered by the path of their costs.h, and then by line. The fit relies on this order.
   auto groups() {
-    return std::tie(common, tiles, tiled, tiled_configs, tiny, slab_configs, direct_configs, wgmma,
-                    wgmma_configs, wmma, wmma_configs);
+    return std::tie(common, tiles, tiled, tiled_configs, async_configs, tiny, slab_configs,
+                    direct_configs, wgmma, wgmma_configs, wmma, wmma_configs);
   }
 };
 

@@ -44,7 +44,11 @@ void add_workspace_splits(const Task& task, const Gpu& gpu, const Choice& unspli
 StreamK stream_k_of(const Task& task, const Choice& choice, const Gpu& gpu) {
   const int64_t items = work_items(task, choice);
   if (choice.split_k != SplitK::Stream) return StreamK(items);
-  return {items, resident_blocks(choice, gpu), ceil_div(task.k, choice.config().tile.k)};
+  // On CUDA cores a K tile takes microseconds, so finer cuts pay.
+  const Config& config = choice.config();
+  const StreamK::Grain grain =
+      config.facts().units == Units::CudaCores ? StreamK::Grain{16, 3, 0.5} : StreamK::Grain{};
+  return {items, resident_blocks(choice, gpu), ceil_div(task.k, config.tile.k), grain};
 }
 
 int64_t partial_tile_bytes(const StreamK& stream, const Config& config) {

@@ -10,7 +10,7 @@ namespace tcmm {
 /// Spreads the tiles of a partly filled last wave over all the persistent blocks, by cutting their
 /// K into parts. Every tile is cut at the same places, so blocks that run together still share
 /// their operands in L2. Most blocks take one long part. Those left over, the fillers, each take
-/// the short last part of several tiles:
+/// the short last parts of several tiles:
 ///
 ///     3 tiles, 4 blocks      tile 0   [ block 0          ][ 3 ]
 ///                            tile 1   [ block 1          ][ 3 ]
@@ -19,8 +19,12 @@ namespace tcmm {
 /// A block's items are `blockIdx.x`, then `next` of each, while they are below `items()`.
 class StreamK {
  public:
-  /// One warp adds up a tile's parts one after another, so more would cost more than they save.
-  static constexpr int kMostLongParts = 4;
+  /// How finely it pays to cut. The defaults suit tensor cores, on which a K tile is quick.
+  struct Grain {
+    int most_long_parts = 4;  ///< One warp adds up a tile's parts, one after another
+    int most_short_parts = 1;
+    double hand_over = 4;  ///< Passing on a part's accumulators, in K tiles
+  };
 
   constexpr StreamK() = default;
 
@@ -30,18 +34,31 @@ class StreamK {
 
   /// `tiles` and `blocks` must be multiples of the cluster's size. If cutting would gain nothing,
   /// `parts()` is 1.
-  constexpr StreamK(int64_t tiles, int blocks, int64_t k_tiles) : StreamK(tiles) {
+  constexpr StreamK(int64_t tiles, int blocks, int64_t k_tiles, const Grain& grain)
+      : StreamK(tiles) {
     const auto left = static_cast<int>(tiles % blocks);
     if (left == 0) return;
-    const int64_t long_parts =
-        std::clamp<int64_t>(k_tiles / (2 * kHandOver), 1, std::min(blocks / left, kMostLongParts));
-    const int64_t fillers = blocks - long_parts * left;
-    // A filler's parts, with their hand-overs, take as long as one long part.
-    const int64_t turns = fillers == 0 ? 0 : long_parts * ceil_div(left, fillers);
-    const int64_t rest = (k_tiles - turns * kHandOver) / (turns + 1);
-    const bool has_fillers = fillers >= 1 && fillers < left && rest >= 1;
-    length_ = static_cast<int>(ceil_div(k_tiles - (has_fillers ? rest : 0), long_parts));
-    parts_ = static_cast<int>(ceil_div(k_tiles, length_));
+    const auto k = static_cast<double>(k_tiles);
+    const auto long_parts = static_cast<int>(std::clamp<double>(
+        k / std::max(2 * grain.hand_over, 2.0), 1, std::min(blocks / left, grain.most_long_parts)));
+    const int fillers = blocks - long_parts * left;
+    int64_t length = ceil_div(k_tiles, long_parts);
+    int short_parts = 0;
+    for (int count = 1; count <= grain.most_short_parts && 0 < fillers && fillers < left; ++count) {
+      // A filler's parts, with their hand-overs, take as long as one long part.
+      const auto turns = static_cast<double>(long_parts * ceil_div(count * left, fillers));
+      const auto each = static_cast<int64_t>((k - turns * grain.hand_over) / (turns + count));
+      const int64_t shorter = ceil_div(k_tiles - count * each, long_parts);
+      const double extra = (count - std::max(short_parts, 1)) * grain.hand_over;
+      if (each < 1 || static_cast<double>(length - shorter) <= extra) continue;
+      length = shorter;
+      short_parts = count;
+    }
+    length_ = static_cast<int>(length);
+    long_parts_ = static_cast<int>(std::min<int64_t>(long_parts, ceil_div(k_tiles, length)));
+    const int64_t rest = k_tiles - long_parts_ * length;
+    short_length_ = rest > 0 ? static_cast<int>(ceil_div(rest, short_parts)) : 0;
+    parts_ = long_parts_ + (rest > 0 ? static_cast<int>(ceil_div(rest, short_length_)) : 0);
     if (parts_ == 1) return;
     tiles_ = Divisor(left);
     whole_ -= left;
@@ -79,23 +96,24 @@ class StreamK {
     const Part part = part_of(item);
     Work work = schedule.at(is_cut(item) ? whole_ + part.tile : item);
     if (is_cut(item)) {
-      work.k_begin = part.index * length_;
-      work.k_tiles = std::min(work.k_tiles - work.k_begin, length_);
+      const int shorts = std::max(part.index - long_parts_, 0);
+      work.k_begin = (part.index - shorts) * length_ + shorts * short_length_;
+      work.k_tiles =
+          std::min(work.k_tiles - work.k_begin, part.index < long_parts_ ? length_ : short_length_);
     }
     return work;
   }
 
  private:
-  /// Passing on a part's accumulators takes about as long as this many K tiles.
-  static constexpr int kHandOver = 4;
-
   uint32_t items_ = 0;
   uint32_t whole_ = 0;  ///< The items before the last wave
   uint32_t first_filler_ = 0;
   uint32_t fillers_ = 0;
   Divisor tiles_;
   int parts_ = 1;
+  int long_parts_ = 1;
   int length_ = 0;
+  int short_length_ = 0;
 };
 
 /// Where the parts of the cut tiles meet, in the workspace.

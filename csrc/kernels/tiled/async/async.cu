@@ -7,8 +7,6 @@
 namespace tcmm::tiled::async {
 namespace {
 
-constexpr bool is_async(const Config& config) { return config.load == Load::Async; }
-
 Side side_of(const Operand& operand, const Gemm& gemm, int first_row, int tile_rows) {
   Side side{
       .operand = operand, .first_panel = first_row / kPanelSide, .panels = tile_rows / kPanelSide};
@@ -39,7 +37,7 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
                       .stores_quads = can_store_quads(gemm.output)};
   // Only stream-K needs persistent blocks.
   const int64_t items = gemm.stream.items();
-  const int64_t resident = int64_t{queue.gpu.sm_count} * choice.blocks_per_sm;
+  const int64_t resident = resident_blocks(choice, queue.gpu);
   const Grid grid{choice.split_k == SplitK::Stream ? std::min(items, resident) : items,
                   config.subtiles(), limit_occupancy(shared_bytes(config), choice, queue.gpu)};
   visit_config<is_async>(choice.config_index,

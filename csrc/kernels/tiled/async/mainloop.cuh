@@ -62,7 +62,8 @@ class Mainloop {
   static constexpr int kPanels = panels_of(kConfigs[kConfig]);
   static constexpr int kPanelsOfA = kTile.m / kPanelSide;
   static constexpr int kOffsetOfBarriers = buffer_bytes(kConfigs[kConfig]);
-  static constexpr int kUnroll = UNROLL;
+  /// A longer loop misses in the instruction cache, and a shorter one branches too often.
+  static constexpr int kUnroll = kConfigs[kConfig].subtile.n > 8 ? 8 : 16;
   static_assert(kTile.k == kPanelSide && kStages >= 2);
 
   /// Keeps the compiler from computing `value` again for every K tile.
@@ -94,8 +95,8 @@ class Mainloop {
     if (hopper::elect_one()) {
       barrier_of(stage).arrive_expecting(bytes_by_tma_);
       for_own_panels([&](const Side& side, int is_b, int panel) {
-        const int row = is_b ? work.col + (panel - kPanelsOfA) * kPanelSide
-                             : work.row + panel * kPanelSide;
+        const int row =
+            is_b ? work.col + (panel - kPanelsOfA) * kPanelSide : work.row + panel * kPanelSide;
         if (side.operand.access.aligned)
           load_panel(side, {batch, row, k}, address_of(stage, panel), barrier_of(stage));
       });

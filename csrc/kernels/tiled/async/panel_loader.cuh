@@ -44,8 +44,9 @@ TCMM_DEVICE void copy_elements(const Side& side, const Origin& from, int k_left,
   const int first_line = warp * kLines;
   const int row = k_major ? first_line : lane_index();
   const int k = k_major ? lane_index() : first_line;
-  const float* first = elements<float>(operand.matrix) +
-                       operand.matrix.offset(from.batch, int64_t{from.row} + row, int64_t{from.k} + k);
+  const float* first =
+      elements<float>(operand.matrix) +
+      operand.matrix.offset(from.batch, int64_t{from.row} + row, int64_t{from.k} + k);
   const int64_t pitch = operand.pitch();
   uint32_t line = stage + side.first_panel * kPanelBytes + first_line * kLineBytes;
   const uint32_t swizzle = k_major ? kChunkBytes : 0;

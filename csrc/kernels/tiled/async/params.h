@@ -11,7 +11,7 @@ struct Side {
   CUtensorMap map;  ///< Only an aligned operand has one
   Operand operand;
   BatchIndex batch_mask;  ///< 0 where the operand is broadcast, and so the map has extent 1
-  int first_panel;  ///< In a stage
+  int first_panel;        ///< In a stage
   int panels;
 };
 

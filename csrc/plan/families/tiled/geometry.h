@@ -7,6 +7,12 @@
 // The layout of shared memory, which both the planner and the kernel need.
 namespace tcmm::tiled {
 
+constexpr bool is_async(const Config& config) { return config.load == Load::Async; }
+
+constexpr bool loads_through_registers(const Config& config) {
+  return config.family == Family::Tiled && !is_async(config);
+}
+
 /// Keeps lines 16-byte aligned while spreading a transposing store over the banks.
 constexpr int kPadding = 4;
 constexpr int kStripRows = 16;
@@ -36,7 +42,7 @@ constexpr int buffer_bytes(const Config& config) {
 }
 
 constexpr int shared_bytes(const Config& config) {
-  if (config.load == Load::Async)
+  if (is_async(config))
     return buffer_bytes(config) + stages_of(config) * static_cast<int>(sizeof(uint64_t));
   const int tiles = 2 * config.tile.k * (config.tile.m + config.tile.n + 2 * kPadding);
   const int strips = config.subtiles() / 32 * kStripRows * kStripColumns;

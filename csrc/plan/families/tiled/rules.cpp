@@ -1,6 +1,7 @@
 #include "plan/families/rules.h"
 #include "core/error.h"
 #include "plan/cost/tiles.h"
+#include "plan/families/tiled/async.h"
 #include "plan/schedule/splits.h"
 #include "plan/steps/steps.h"
 
@@ -9,7 +10,7 @@ namespace {
 
 struct Rules final : FamilyRules {
   Obstacle obstacle(const Config& config, const Task& /*task*/, const Gpu& gpu) const override {
-    if (config.load != Load::Async) return Obstacle::None;
+    if (!is_async(config)) return Obstacle::None;
     if (gpu.capability != 90) return Obstacle::NotHopper;
     return gpu.has_hopper_code ? Obstacle::None : Obstacle::NotBuilt;
   }
@@ -21,12 +22,12 @@ struct Rules final : FamilyRules {
 
   void add_choices(const Task& task, const Gpu& gpu, Choice plain,
                    std::vector<Choice>& choices) const override {
+    if (is_async(plain.config())) return add_async_choices(task, gpu, plain, choices);
     add_per_block_choices(task, gpu, plain, choices);
-    if (plain.config().load != Load::Async) return;
-    for (; plain.blocks_per_sm > 0; --plain.blocks_per_sm) add_stream_k(task, gpu, plain, choices);
   }
 
   double estimate(const Candidate& candidate) const override {
+    if (is_async(candidate.config)) return async_microseconds(candidate);
     const CostModel& model = candidate.model;
     return per_block_microseconds(candidate, model.tiled_configs[candidate.choice.config_index],
                                   model.tiled.word_loads);
