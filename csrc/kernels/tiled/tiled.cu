@@ -2,6 +2,7 @@
 
 #include "device/dependent_launch.cuh"
 #include "kernels/tiled/sweep.cuh"
+#include "kernels/tiled/async/async.h"
 #include "plan/schedule/occupancy.h"
 
 namespace tcmm::tiled {
@@ -29,9 +30,10 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
   const Choice& choice = pass.choice;
   const Gemm& gemm = steps.gemm;
   const Config& config = choice.config();
+  if (is_async(config)) return async::launch(pass, steps, queue);
   const Grid grid{gemm.schedule.items(), config.subtiles(),
                   limit_occupancy(shared_bytes(config), choice, queue.gpu)};
-  visit_config<in_family<Family::Tiled>>(
+  visit_config<loads_through_registers>(
       choice.config_index, [&](auto fixed) { tcmm::launch(kernel<fixed>, grid, gemm, queue); });
 }
 

@@ -1,6 +1,7 @@
 #include "plan/families/rules.h"
 #include "core/error.h"
 #include "plan/cost/tiles.h"
+#include "plan/families/tiled/async.h"
 #include "plan/schedule/splits.h"
 #include "plan/steps/steps.h"
 
@@ -8,9 +9,10 @@ namespace tcmm::tiled {
 namespace {
 
 struct Rules final : FamilyRules {
-  Obstacle obstacle(const Config& /*config*/, const Task& /*task*/,
-                    const Gpu& /*gpu*/) const override {
-    return Obstacle::None;
+  Obstacle obstacle(const Config& config, const Task& /*task*/, const Gpu& gpu) const override {
+    if (!is_async(config)) return Obstacle::None;
+    if (gpu.capability != 90) return Obstacle::NotHopper;
+    return gpu.has_hopper_code ? Obstacle::None : Obstacle::NotBuilt;
   }
 
   bool is_considered(const Config& /*config*/, const Task& task, const Gpu& gpu) const override {
@@ -20,10 +22,12 @@ struct Rules final : FamilyRules {
 
   void add_choices(const Task& task, const Gpu& gpu, Choice plain,
                    std::vector<Choice>& choices) const override {
+    if (is_async(plain.config())) return add_async_choices(task, gpu, plain, choices);
     add_per_block_choices(task, gpu, plain, choices);
   }
 
   double estimate(const Candidate& candidate) const override {
+    if (is_async(candidate.config)) return async_microseconds(candidate);
     const CostModel& model = candidate.model;
     return per_block_microseconds(candidate, model.tiled_configs[candidate.choice.config_index],
                                   model.tiled.word_loads);
