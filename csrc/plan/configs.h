@@ -111,6 +111,8 @@ constexpr auto kConfigs = [] {
     {"wmma_64x64",   Wmma, Half, Realigning, General, PerBlock, { 64,  64,  64}, { 32,  16}, 2},
     {"wmma_128x128", Wmma, Half, Aligned,    General, PerBlock, {128, 128,  32}, { 64,  64}, 2},
     {"wmma_128x256", Wmma, Half, Aligned,    General, PerBlock, {128, 256,  64}, { 64,  64}, 1},
+    {"wmma_swizzled_128x128", Wmma, Half, Aligned, Linear, PerBlock, {128, 128,  64}, { 64,  64}, 2},
+    {"wmma_swizzled_128x256", Wmma, Half, Aligned, Linear, PerBlock, {128, 256,  64}, { 64,  64}, 1},
 
     {"tiled_16x128",  Tiled, FmaF32, Strided, General, PerBlock, { 16, 128,  32}, {  4,   4}, 4},
     {"tiled_32x64",   Tiled, FmaF32, Strided, General, PerBlock, { 32,  64,  32}, {  4,   4}, 4},

@@ -65,6 +65,9 @@ std::string in_words(Obstacle obstacle, const Task& task, const Gpu& gpu) {
     case Obstacle::NotBuilt:
       return concat("this build has no such code for ", card,
                     "; rebuild with it in TORCH_CUDA_ARCH_LIST");
+    case Obstacle::NotAmpere:
+      return concat("it needs compute capability 8.0, and the code that runs on ", card,
+                    " is for 7.5");
     case Obstacle::NoBf16:
       return concat(
           "bfloat16 on tensor cores needs compute capability 8.0, and the code that runs on ", card,

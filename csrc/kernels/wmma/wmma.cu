@@ -1,6 +1,7 @@
 #include "kernels/wmma/wmma.h"
 
 #include "device/dependent_launch.cuh"
+#include "kernels/wmma/swizzled/swizzled.h"
 #include "kernels/wmma/tile_loader.cuh"
 #include "kernels/wmma/warp_tile.cuh"
 #include "plan/schedule/occupancy.h"
@@ -14,9 +15,6 @@ constexpr int kVariantBits = 3;
 #else
 constexpr int kVariantBits = 2;
 #endif
-
-template <int kConfig>
-constexpr int kThreads = kConfigs[kConfig].subtiles() * kWarpSize;
 
 /// Tile i is multiplied while tile i + kStages - 1 loads into the stage that tile i - 1 has left.
 template <int kConfig>
@@ -139,8 +137,9 @@ __global__ __launch_bounds__(kThreads<kConfig>, kConfigs[kConfig].blocks_per_sm)
 
 void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
   const Choice& choice = pass.choice;
+  if (is_swizzled(choice.config())) return swizzled::launch(pass, steps, queue);
   const Gemm& gemm = steps.gemm;
-  visit_config<in_family<Family::Wmma>>(choice.config_index, [&](auto fixed) {
+  visit_config<is_padded>(choice.config_index, [&](auto fixed) {
     const Grid grid{gemm.schedule.items(), kThreads<fixed>,
                     limit_occupancy(shared_bytes(choice.config()), choice, queue.gpu)};
     tcmm::launch(kernel<fixed>, grid, gemm, queue);

@@ -21,6 +21,7 @@ enum class Obstacle : uint8_t {
   Precision,
   NotHopper,
   NotBuilt,
+  NotAmpere,
   NoBf16,
   SharedMemory,
   BatchInvariance,

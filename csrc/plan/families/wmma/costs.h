@@ -18,6 +18,8 @@ constexpr PerConfig<BlockCosts, in_family<Family::Wmma>> kConfigCosts{{
     {"wmma_64x64", {1.01, 0.4721, 0.3946, 0.3733, 1.262}},
     {"wmma_128x128", {1.064, 0.3219, 0.8519, 0.1609, 3.118}},
     {"wmma_128x256", {2.969, 0.522, 1.625, 0.59, 3.372}},
+    {"wmma_swizzled_128x128", {1.5, 0.5, 0.8, 0.3, 1.5}},
+    {"wmma_swizzled_128x256", {2.5, 0.5, 1.2, 0.59, 1.5}},
 }};
 // clang-format on
 

@@ -3,11 +3,31 @@
 #include <algorithm>
 
 #include "plan/configs.h"
+#include "plan/store_path.h"
 
 // The layout of shared memory, which both the planner and the kernel need.
 namespace tcmm::wmma {
 
 constexpr int kStages = 3;
+
+/// Whether the configuration runs ldmatrix and mma.sync on swizzled stages, and not nvcuda::wmma on
+/// padded ones. Only the former know where each sum lies, and so have an epilogue in registers.
+constexpr bool is_swizzled(const Config& config) {
+  return config.family == Family::Wmma && config.store != Store::General;
+}
+
+constexpr bool is_padded(const Config& config) {
+  return config.family == Family::Wmma && !is_swizzled(config);
+}
+
+/// Whether the epilogue runs in registers and stores 16 bytes at a time, which asks the same of the
+/// output as TMA does.
+constexpr bool stores_chunks(const Task& task, const Choice& choice) {
+  return store_path(task, choice) == StorePath::Tma;
+}
+
+template <int kConfig>
+constexpr int kThreads = kConfigs[kConfig].subtiles() * 32;
 
 /// Padding each line by this many elements puts the eight lines of a fragment in different banks.
 constexpr int kPadding = 8;
@@ -17,6 +37,7 @@ constexpr int tile_elements(int rows, int k) { return rows * k + kPadding * std:
 
 constexpr int shared_bytes(const Config& config) {
   const Tile& tile = config.tile;
+  if (is_swizzled(config)) return kStages * 2 * (tile.m + tile.n) * tile.k;
   return kStages * 2 * (tile_elements(tile.m, tile.k) + tile_elements(tile.n, tile.k));
 }
 

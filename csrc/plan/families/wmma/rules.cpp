@@ -13,6 +13,7 @@ namespace {
 struct Rules final : FamilyRules {
   Obstacle obstacle(const Config& config, const Task& task, const Gpu& gpu) const override {
     if (!has_half_tensor_cores(task.dtype, gpu)) return Obstacle::NoBf16;
+    if (is_swizzled(config) && gpu.code_capability < 80) return Obstacle::NotAmpere;
     return shared_bytes(config) > gpu.shared_bytes_per_block ? Obstacle::SharedMemory
                                                              : Obstacle::None;
   }
