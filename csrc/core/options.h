@@ -20,7 +20,7 @@ constexpr std::string_view name_of(Precision precision) {
   return {};
 }
 
-enum class Family : uint8_t { Tiled, Wmma, Wgmma, Cublas, Tiny };
+enum class Family : uint8_t { Tiled, Wmma, Wgmma, Cublas, Tiny, Stream };
 
 constexpr std::string_view name_of(Family family) {
   switch (family) {
@@ -29,6 +29,7 @@ constexpr std::string_view name_of(Family family) {
     case Family::Wgmma: return "wgmma";
     case Family::Cublas: return "cublas";
     case Family::Tiny: return "tiny";
+    case Family::Stream: return "stream";
   }
   return {};
 }

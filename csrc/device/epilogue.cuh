@@ -15,6 +15,7 @@ struct Position {
   int row;
   int col;
   int split = 0;
+  int row_step = 1;  ///< From one of its rows to the next
 };
 
 template <class Accum, int kRows>
@@ -24,8 +25,8 @@ TCMM_DEVICE void load_column(const Matrix& matrix, const Position& at, int rows,
     const T* source = elements<T>(matrix) + matrix.offset(at.batch, at.row, at.col);
     T loaded[kRows];
 #pragma unroll
-    for (int i = 0; i < kRows; ++i, step_by(source, matrix.row_stride))
-      loaded[i] = i < rows ? *source : T{};
+    for (int i = 0; i < kRows; ++i, step_by(source, at.row_step * matrix.row_stride))
+      loaded[i] = i * at.row_step < rows ? *source : T{};
 #pragma unroll
     for (int i = 0; i < kRows; ++i) values[i] = static_cast<Accum>(loaded[i]);
   });
@@ -37,8 +38,8 @@ TCMM_DEVICE void store_column(const Matrix& matrix, int64_t offset, const Positi
   visit_element_type<Accum>(matrix.dtype, [&]<class T>(T) {
     T* target = elements<T>(matrix) + offset + matrix.offset(at.batch, at.row, at.col);
 #pragma unroll
-    for (int i = 0; i < kRows; ++i, step_by(target, matrix.row_stride)) {
-      if (i < rows) *target = static_cast<T>(values[i]);
+    for (int i = 0; i < kRows; ++i, step_by(target, at.row_step * matrix.row_stride)) {
+      if (i * at.row_step < rows) *target = static_cast<T>(values[i]);
     }
   });
 }

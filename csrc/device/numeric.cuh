@@ -29,6 +29,8 @@ template <> struct AccumType<Dtype::F32> { using Type = float; };
 template <> struct AccumType<Dtype::F64> { using Type = double; };
 template <> struct AccumType<Dtype::I32> { using Type = uint32_t; };
 template <> struct AccumType<Dtype::I64> { using Type = uint64_t; };
+template <> struct AccumType<Dtype::C64> { using Type = cuda::std::complex<float>; };
+template <> struct AccumType<Dtype::C128> { using Type = cuda::std::complex<double>; };
 // clang-format on
 
 template <Math kMath>
@@ -125,6 +127,15 @@ TCMM_DEVICE Accum multiply_add(Accum a, Accum b, Accum c) {
   } else {
     return a * b + c;
   }
+}
+
+/// Four multiply-adds, as in cuBLAS. The library's operator also tries to recover infinities.
+template <class Real>
+TCMM_DEVICE cuda::std::complex<Real> multiply_add(cuda::std::complex<Real> a,
+                                                  cuda::std::complex<Real> b,
+                                                  cuda::std::complex<Real> c) {
+  return {fma(-a.imag(), b.imag(), fma(a.real(), b.real(), c.real())),
+          fma(a.imag(), b.real(), fma(a.real(), b.imag(), c.imag()))};
 }
 
 /// Rounds two values to `Half` and packs them, the first into the low bits.

@@ -18,6 +18,9 @@ enum class Load : uint8_t {
   Realigning,  ///< Contiguous lines at any address, which the kernel shifts into place
   Strided,     ///< Any strides, through registers
   Slabs,       ///< Many whole matrices, copied as one run of bytes
+  OneStaged,   ///< Any strides: the larger operand to registers, and the other to shared memory
+  BothStaged,  ///< Any strides, to shared memory
+  Fragments,   ///< Any strides, straight to the registers of a tensor-core instruction
   ByLibrary,
 };
 
@@ -123,9 +126,32 @@ constexpr auto kConfigs = [] {
 
     {"tiny_f32",        Tiny, FmaF32, Slabs,   General, PerThread, {  4,   4,   1}, {  4,   4}, 6},
     {"tiny_f64",        Tiny, FmaF64, Slabs,   General, PerThread, {  4,   4,   1}, {  4,   4}, 4},
+    {"tiny_c64",        Tiny, FmaC64, Slabs,   General, PerThread, {  4,   4,   1}, {  4,   4}, 4},
+    {"tiny_c128",       Tiny, FmaC128, Slabs,  General, PerThread, {  4,   4,   1}, {  4,   4}, 3},
     {"tiny_direct_1",   Tiny, FmaF32, Strided, General, PerThread, {  1,   1,   1}, {  1,   1}, 6},
     {"tiny_direct_4",   Tiny, FmaF32, Strided, General, PerThread, {  4,   1,   1}, {  4,   1}, 4},
     {"tiny_direct_f64", Tiny, FmaF64, Strided, General, PerThread, {  4,   1,   1}, {  4,   1}, 3},
+    {"tiny_direct_c64", Tiny, FmaC64, Strided, General, PerThread, {  1,   1,   1}, {  1,   1}, 4},
+    {"tiny_direct_c128", Tiny, FmaC128, Strided, General, PerThread, { 1,  1,   1}, {  1,   1}, 2},
+
+    {"stream_dot",           Stream, FmaF32, Strided,    General, PerThread, { 1,  1,  1}, { 1,  1}, 4},
+    {"stream_dot_f64",       Stream, FmaF64, Strided,    General, PerThread, { 1,  1,  1}, { 1,  1}, 4},
+    {"stream_narrow_1",      Stream, FmaF32, OneStaged,  General, PerThread, { 4,  1,  8}, { 4,  1}, 6},
+    {"stream_narrow_4",      Stream, FmaF32, OneStaged,  General, PerThread, { 4,  4,  8}, { 4,  4}, 5},
+    {"stream_narrow_8",      Stream, FmaF32, OneStaged,  General, PerThread, { 4,  8,  8}, { 4,  8}, 4},
+    {"stream_narrow_16",     Stream, FmaF32, OneStaged,  General, PerThread, { 4, 16,  4}, { 4, 16}, 4},
+    {"stream_narrow_1_f64",  Stream, FmaF64, OneStaged,  General, PerThread, { 4,  1,  4}, { 4,  1}, 6},
+    {"stream_narrow_4_f64",  Stream, FmaF64, OneStaged,  General, PerThread, { 4,  4,  4}, { 4,  4}, 4},
+    {"stream_narrow_8_f64",  Stream, FmaF64, OneStaged,  General, PerThread, { 4,  8,  4}, { 4,  8}, 3},
+    {"stream_outer_16x1",     Stream, FmaF32, BothStaged, General, PerThread, {16,  1, 16}, {16,  1}, 6},
+    {"stream_outer_8x4",      Stream, FmaF32, BothStaged, General, PerThread, { 8,  4, 16}, { 8,  4}, 5},
+    {"stream_outer_8x1_f64",  Stream, FmaF64, BothStaged, General, PerThread, { 8,  1, 16}, { 8,  1}, 6},
+    {"stream_outer_8x4_f64",  Stream, FmaF64, BothStaged, General, PerThread, { 8,  4, 16}, { 8,  4}, 3},
+    {"stream_mma_32x8",      Stream, FmaF64, Fragments,  General, PerThread, {32,  8, 16}, {32,  8}, 5},
+    {"stream_mma_8x32",      Stream, FmaF64, Fragments,  General, PerThread, { 8, 32, 16}, { 8, 32}, 5},
+    {"stream_mma_32x16",     Stream, FmaF64, Fragments,  General, PerThread, {32, 16, 16}, {32, 16}, 4},
+    {"stream_mma_16x32",     Stream, FmaF64, Fragments,  General, PerThread, {16, 32, 16}, {16, 32}, 4},
+    {"stream_mma_32x32",     Stream, FmaF64, Fragments,  General, PerThread, {32, 32,  8}, {32, 32}, 3},
 
     {"cublas", Cublas, Library, ByLibrary, General, Unknown, {}, {}, 0},
   });

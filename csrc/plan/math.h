@@ -14,8 +14,10 @@ enum class Math : uint8_t {
   Fp16x3,   ///< fp32 cut into two fp16 pieces, as three tensor-core products
   Limbs32,  ///< Integers of up to 32 bits, as tensor-core products of their bytes (limbs)
   Limbs64,  ///< The same for int64
-  FmaF32,   ///< Multiply-adds on CUDA cores, as are the next three
+  FmaF32,   ///< Multiply-adds on CUDA cores, as are the next five
   FmaF64,
+  FmaC64,
+  FmaC128,
   MadI32,
   MadI64,
   Library,  ///< Whatever cuBLAS does
@@ -84,6 +86,8 @@ constexpr MathFacts facts_of(Math math) {
       return {.units = TensorCores, .dtypes = {I64}, .k_major_only = true, .cut = CopyKind::Limbs};
     case Math::FmaF32: return {CudaCores, {F16, BF16, F32}};
     case Math::FmaF64: return {CudaCores, {F64}};
+    case Math::FmaC64: return {CudaCores, {C64}};
+    case Math::FmaC128: return {CudaCores, {C128}};
     case Math::MadI32: return {CudaCores, {I8, U8, I16, I32}};
     case Math::MadI64: return {CudaCores, {I64}};
     case Math::Library: return {Library, {F16, BF16, F32, F64, C64, C128}};

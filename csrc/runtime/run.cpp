@@ -4,6 +4,7 @@
 #include "kernels/gate_backward/gate_backward.h"
 #include "kernels/reduce/reduce.h"
 #include "kernels/repack/repack.h"
+#include "kernels/stream/stream.h"
 #include "kernels/tiled/tiled.h"
 #include "kernels/tiny/tiny.h"
 #include "kernels/wgmma/wgmma.h"
@@ -17,6 +18,7 @@ namespace {
 void launch_gemm(const Pass& pass, const Steps& steps, const Queue& queue) {
   switch (pass.choice.config().family) {
     case Family::Cublas: return cublas::launch(pass, steps, queue);
+    case Family::Stream: return stream::launch(pass, steps, queue);
     case Family::Tiled: return tiled::launch(pass, steps, queue);
     case Family::Tiny: return tiny::launch(pass, steps, queue);
     case Family::Wmma: return wmma::launch(pass, steps, queue);

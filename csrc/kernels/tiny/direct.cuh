@@ -3,6 +3,7 @@
 #include "core/divisor.h"
 #include "device/dependent_launch.cuh"
 #include "device/epilogue.cuh"
+#include "kernels/slices.cuh"
 #include "plan/families/tiny/geometry.h"
 #include "plan/steps/gemm.h"
 
@@ -59,31 +60,6 @@ TCMM_DEVICE void add_slice(const Gemm& gemm, const Position& at, int slice, int 
   });
 }
 
-/// Adds the accumulators of the threads that are `stride` apart, first within warps and then across
-/// them, into the thread of slice 0.
-template <class Accum, int kRows>
-TCMM_DEVICE void join_slices(Accum (&accum)[kRows], int slice, int slices, int stride) {
-  __shared__ Accum partials[kRows][kDirectThreads];
-  const int span = slices * stride;
-#pragma unroll 1
-  for (; stride < min(span, kWarpSize); stride *= 2) {
-#pragma unroll
-    for (Accum& sum : accum) sum += __shfl_xor_sync(kAllLanes, sum, stride);
-  }
-  if (stride == span) return;
-#pragma unroll
-  for (int row = 0; row < kRows; ++row) partials[row][threadIdx.x] = accum[row];
-  __syncthreads();
-  if (slice != 0) return;
-#pragma unroll
-  for (int i = 1; i < kDirectThreads / kWarpSize; ++i) {
-#pragma unroll
-    for (int row = 0; row < kRows; ++row) {
-      if (i * stride < span) accum[row] += partials[row][threadIdx.x + i * stride];
-    }
-  }
-}
-
 template <int kConfig>
 __global__ __launch_bounds__(kDirectThreads, kConfigs[kConfig].blocks_per_sm) void direct(
     const __grid_constant__ DirectParams params) {
@@ -105,7 +81,7 @@ __global__ __launch_bounds__(kDirectThreads, kConfigs[kConfig].blocks_per_sm) vo
 
   AccumOf<kConfigs[kConfig].math> accum[kRows] = {};
   add_slice(gemm, at, slice, slices, accum);
-  join_slices(accum, slice, slices, params.slices_fastest ? 1 : columns);
+  join_slices<kDirectThreads>(accum, slice, slices, params.slices_fastest ? 1 : columns);
   if (inside && slice == 0) finish_column(gemm.output, at, accum);
 }
 

@@ -24,8 +24,10 @@ double Candidate::workspace_reduction() const {
   if (choice.split_k != SplitK::Workspace) return 0;
   const CommonCosts& costs = model.common;
   const double megabytes = out_megabytes(accumulator_of(task.dtype));
-  return costs.reduction_start_up +
-         choice.splits * (costs.reduction_split + megabytes * costs.reduction_bytes);
+  // Past this many splits, more threads share each element.
+  constexpr int kSerialSplits = 16;
+  return costs.reduction_start_up + std::min(choice.splits, kSerialSplits) * costs.reduction_split +
+         choice.splits * megabytes * costs.reduction_bytes;
 }
 
 double estimate_microseconds(const Task& task, const Choice& choice, const Gpu& gpu,

@@ -6,6 +6,7 @@
 #include "core/gpu.h"
 #include "plan/choice.h"
 #include "plan/cost/costs.h"
+#include "plan/families/stream/costs.h"
 #include "plan/families/tiled/costs.h"
 #include "plan/families/tiny/costs.h"
 #include "plan/families/wgmma/costs.h"
@@ -19,6 +20,8 @@ namespace tcmm {
 struct CostModel {
   CommonCosts common;
   TileCosts tiles;
+  stream::Costs stream;
+  std::remove_const_t<decltype(stream::kConfigCosts)> stream_configs = stream::kConfigCosts;
   tiled::Costs tiled;
   std::remove_const_t<decltype(tiled::kConfigCosts)> tiled_configs = tiled::kConfigCosts;
   tiny::Costs tiny;
@@ -31,8 +34,8 @@ struct CostModel {
 
   /// Ordered by the path of their costs.h, and then by line. The fit relies on this order.
   auto groups() {
-    return std::tie(common, tiles, tiled, tiled_configs, tiny, slab_configs, direct_configs, wgmma,
-                    wgmma_configs, wmma, wmma_configs);
+    return std::tie(common, tiles, stream, stream_configs, tiled, tiled_configs, tiny, slab_configs,
+                    direct_configs, wgmma, wgmma_configs, wmma, wmma_configs);
   }
 };
 

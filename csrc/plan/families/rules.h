@@ -53,6 +53,11 @@ class FamilyRules {
     return 1;
   }
 
+  /// How many accumulators share the terms of one output element.
+  virtual int64_t accumulators(const Task& /*task*/, const Choice& choice) const {
+    return choice.splits;
+  }
+
   /// Completes the steps of a pass, whose operands already point at their copies.
   virtual void add_steps(const Pass& pass, Arena& arena, Steps& steps) const = 0;
 
@@ -64,6 +69,7 @@ class FamilyRules {
 };
 
 const FamilyRules& cublas_rules();
+const FamilyRules& stream_rules();
 const FamilyRules& tiled_rules();
 const FamilyRules& tiny_rules();
 const FamilyRules& wgmma_rules();

@@ -14,6 +14,9 @@ bool needs_copy(const Config& config, Dtype dtype, const Access& access) {
     case Load::Aligned: return !access.aligned;
     case Load::Realigning: return !access.contiguous;
     case Load::Strided:
+    case Load::OneStaged:
+    case Load::BothStaged:
+    case Load::Fragments:
     case Load::Slabs: return false;
     // Some cuBLAS kernels compute the offset of a line in 32 bits.
     case Load::ByLibrary: return !access.contiguous || access.far_apart;

@@ -5,6 +5,7 @@
 #include <bit>
 #include <utility>
 
+#include "plan/families/rules.h"
 #include "plan/layout.h"
 #include "plan/schedule/splits.h"
 
@@ -94,6 +95,10 @@ int64_t segment_length(const Task& task, const Choice& choice) {
   const bool is_dot = task.m * task.n == 1;
   if ((on_cublas || task.options.forbids_split_k) && !is_dot) return 0;
 
+  // A kernel that deals K out to many threads has short sums already.
+  const int64_t accumulators = rules_of(choice.config().family).accumulators(task, choice);
+  if (units == Units::CudaCores && task.k <= kLeastGain * kShortest * accumulators) return 0;
+
   // An output too large for the budget fills the GPU, so cuBLAS would not split its K either.
   const int64_t budget = task.options.saves_memory ? kBytesWhenSavingMemory : kMaxSplitBytes / 2;
   const int64_t affordable = budget / size_of(accumulator) / task.matrices / task.m / task.n;
@@ -101,7 +106,7 @@ int64_t segment_length(const Task& task, const Choice& choice) {
   const int64_t shortest = is_half(task.dtype) ? kShortestInHalfPrecision : kShortest;
   const int64_t wanted = std::clamp(kTermsPerRow * rows, shortest, longest);
   const int64_t count = std::min(ceil_div(task.k, wanted), affordable);
-  if (count < (wanted == longest ? kLeastGainWhenWide : kLeastGain) * choice.splits) return 0;
+  if (count < (wanted == longest ? kLeastGainWhenWide : kLeastGain) * accumulators) return 0;
   return round_up(ceil_div(task.k, count), kLengthMultiple);
 }
 

@@ -12,7 +12,10 @@ bool is_tiny_batch(const Task& task) {
 
 struct Rules final : FamilyRules {
   const char* claim(const Task& task, const Gpu& gpu) const override {
-    if (is_complex(task.dtype)) return "only cuBLAS multiplies complex numbers";
+    if (is_complex(task.dtype)) {
+      const bool is_ours = is_tiny_batch(task) && !task.options.batch_invariant;
+      return is_ours ? nullptr : "cuBLAS multiplies complex numbers, except in tiny matrices";
+    }
     if (task.options.batch_invariant || is_integer(task.dtype)) return nullptr;
     if (task.dtype == Dtype::F32 && task.options.precision == Precision::Tf32 &&
         gpu.capability >= 80) {

@@ -40,12 +40,16 @@ constexpr bool reads_directly(const Config& config) {
 constexpr PerConfig<SlabCosts, copies_slabs> kSlabCosts{{
     {"tiny_f32", {4.365, 0.01269, 0.04129, 0.01171, 0.3}},
     {"tiny_f64", {1.619, 0.0321, 0.03008, 0.2351, 0.3}},
+    {"tiny_c64", {1.619, 0.0321, 0.03008, 0.2351, 0.3}},
+    {"tiny_c128", {1.619, 0.0642, 0.06016, 0.4702, 0.6}},
 }};
 
 constexpr PerConfig<DirectCosts, reads_directly> kDirectCosts{{
     {"tiny_direct_1", {0.6928, 0.005973, 0.483, 4.195e-05, 0.2075, 0.07559}},
     {"tiny_direct_4", {0.8947, 0.005319, 0.2963, 0.01071, 0.2604, 0.6261}},
     {"tiny_direct_f64", {0.9753, 0.007103, 0.2784, 0.001367, 0.2422, 0.05}},
+    {"tiny_direct_c64", {0.9753, 0.007103, 0.483, 0.001367, 0.2422, 0.05}},
+    {"tiny_direct_c128", {0.9753, 0.01421, 0.483, 0.001367, 0.2422, 0.05}},
 }};
 // clang-format on
 
