@@ -7,7 +7,7 @@ active when the product runs, else its default.
     For float32: ``"ieee"``, ``"bf16x6"``, ``"fp16x3"`` or ``"tf32"``. The default follows
     PyTorch's TF32 setting.
 ``kernel``
-    Forces a family: ``"tiled"``, ``"wmma"``, ``"wgmma"``, ``"tiny"`` or ``"cublas"``. By default
+    Forces a family: ``"tiled"``, ``"wmma"``, ``"wgmma"``, ``"tiny"``, ``"stream"`` or ``"cublas"``. By default
     the planner chooses.
 ``batch_invariant``
     Makes the bits of an output element independent of the other rows, columns and batches.

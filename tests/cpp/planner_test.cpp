@@ -50,7 +50,8 @@ std::string refusal(const Problem& problem, const Gpu& gpu) {
 void expect_fit(const Task& task, const Choice& choice, const Gpu& gpu) {
   const Config& config = choice.config();
   if (config.family == Family::Cublas) return;
-  expect(choice.splits <= ceil_div(task.k, config.tile.k), config.name);
+  expect(choice.splits <= ceil_div(task.k, choice.split_k == SplitK::Block ? 1 : config.tile.k),
+         config.name);
   if (choice.split_k == SplitK::Workspace)
     expect(choice.splits * task.matrices * task.m * task.n * 4 <= kMaxSplitBytes);
   if (config.family == Family::Wmma)

@@ -147,7 +147,7 @@ def test_new_threads_at_once(family, served):
 @pytest.mark.slow
 @pytest.mark.parametrize("setting", ["graph", "threads"])
 def test_the_first_call_of_a_process(setting):
-    families = ("wgmma", "wmma", "tiled", "tiny")
+    families = ("wgmma", "wmma", "tiled", "tiny", "stream")
     ours = [path for family in families for path in paths.served(family, TYPICAL)]
     process = subprocess.run(
         [sys.executable, "-m", "tests.gpu.first_call", setting],

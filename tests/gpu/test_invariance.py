@@ -23,7 +23,7 @@ pytestmark = pytest.mark.gpu
 
 PATHS = [
     path
-    for family in ("default", "tiled", "wmma", "wgmma", "tiny")
+    for family in ("default", "tiled", "wmma", "wgmma", "tiny", "stream")
     for path in FAMILIES[family]
     if path.dtype in (*HALVES, torch.float32)
 ]

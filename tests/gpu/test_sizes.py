@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.gpu, pytest.mark.slow]
 PERIOD = 251
 REPEATS = 262
 SIDE = 65536
-FAMILIES = ("tiled", "wmma", "wgmma", "cublas")
+FAMILIES = ("tiled", "wmma", "wgmma", "stream", "cublas")
 
 
 def expect_repeats(got, block, *context):

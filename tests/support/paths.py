@@ -57,7 +57,8 @@ FAMILIES = {
     "wmma": _paths("wmma", HALVES),
     "wgmma": _paths("wgmma", HALVES + INTEGERS, MODES),
     "cublas": _paths("cublas", FLOATS + COMPLEX, ("tf32",)),
-    "tiny": _paths("tiny", FLOATS),
+    "tiny": _paths("tiny", FLOATS + COMPLEX),
+    "stream": _paths("stream", FLOATS),
 }
 
 CONFIGS = {config.name: config for config in configurations() if config.family != "cublas"}

@@ -1,0 +1,101 @@
+"""Dots, matrix-vector and narrow products, and batches of tiny complex matrices."""
+
+import pytest
+import torch
+
+import torch_tcmm
+from tests.support import paths
+from tests.support.checking import check
+from tests.support.reference import expect_equal, product
+from tests.support.tensors import copy_as, normal, small_integers
+from tests.support.variants import layouts
+
+pytestmark = pytest.mark.gpu
+
+STREAM_CONFIGS = [name for name, config in paths.CONFIGS.items() if config.family == "stream"]
+
+# As M, N and K. Between them they split K not at all, within a block, and through the workspace.
+THIN_SHAPES = [
+    (1, 1, 1000),
+    (1, 1, 300_007),
+    (5, 1, 70_001),
+    (1, 1028, 2052),
+    (3001, 1, 515),
+    (13, 772, 1540),
+    (2050, 7, 388),
+    (4100, 16, 16),
+    (260, 1031, 5),
+]
+
+
+@pytest.mark.parametrize("shape", THIN_SHAPES, ids=str)
+def test_thin_shapes_in_every_layout(served, shape):
+    check(
+        path.case(*shape, **layout)
+        for path in served("stream")
+        for modifiers in (["aligned"], ["odd", "offset"], ["step"])
+        for layout in layouts(*modifiers)
+    )
+
+
+@pytest.mark.parametrize("name", STREAM_CONFIGS)
+def test_each_configuration_on_thin_shapes_and_batches(served, name):
+    path = served(name)[-1]
+    batches = {"a_batch": (37, 1), "b_batch": (3,), "op": "addmm", "addend": "column"}
+    check(
+        path.case(*shape, **form, **layout)
+        for layout in layouts("aligned")
+        for shape, form in [
+            *((shape, {}) for shape in THIN_SHAPES if shape[2] < 10_000),
+            ((68, 1, 44), batches),
+            ((3, 20, 2100), batches),
+        ]
+    )
+
+
+@pytest.mark.parametrize("name", STREAM_CONFIGS)
+def test_an_unsplit_sum_has_the_bits_of_the_tiled_kernel(served, name):
+    path = served(name)[-1]
+    a, b = normal(77, 1003, dtype=path.dtype), normal(1003, 41, dtype=path.dtype)
+    expected = torch_tcmm.matmul(a, b, kernel="tiled", batch_invariant=True)
+    for layout in ("N+aligned", "T+aligned", "N+odd"):
+        got = path.matmul(copy_as(a, layout), copy_as(b, layout), batch_invariant=True)
+        expect_equal(got, expected, layout)
+
+
+def test_a_split_sum_gives_the_same_bits_every_time(served):
+    for path in served("stream"):
+        for m, n, k in THIN_SHAPES:
+            a, b = normal(m, k, dtype=path.dtype), normal(k, n, dtype=path.dtype)
+            expect_equal(path.matmul(a, b), path.matmul(a, b), path, m, n, k)
+
+
+def complex_integers(*shape, dtype):
+    real, imaginary = small_integers(2, *shape, dtype=dtype.to_real())
+    return torch.complex(real, imaginary)
+
+
+@pytest.mark.parametrize("dtype", paths.COMPLEX, ids=str)
+@pytest.mark.parametrize("side", [2, 3, 4])
+def test_tiny_complex_batches_with_conjugates_and_coefficients(dtype, side):
+    a, b, c = complex_integers(3, 1031, side, side, dtype=dtype)
+    alpha, beta = 1 + 2j, -1j
+    for left, right, addend in ((a, b, c), (a.mH, b, c), (a, b.conj(), c.mH)):
+        with torch_tcmm.record() as products, torch_tcmm.override():
+            plain = left @ right
+            scaled = torch.baddbmm(addend, left, right, alpha=alpha, beta=beta)
+        assert {call.kernel for call in products} == {"tiny"}
+        expect_equal(plain, product(left, right))
+        expect_equal(scaled, alpha * product(left, right) + beta * addend)
+
+
+@pytest.mark.parametrize("dtype", paths.COMPLEX, ids=str)
+def test_gradients_of_tiny_complex_batches(dtype):
+    a, b, grad = complex_integers(3, 1031, 3, 3, dtype=dtype)
+    expected = product(grad, b.mH), product(a.mH, grad)
+    leaves = a.requires_grad_(), b.requires_grad_()
+    for multiply in (torch_tcmm.matmul, torch.matmul):
+        with torch_tcmm.override():
+            gradients = torch.autograd.grad(multiply(*leaves), leaves, grad)
+        for got, wanted in zip(gradients, expected, strict=True):
+            expect_equal(got, wanted, multiply)
