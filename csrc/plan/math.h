@@ -16,8 +16,10 @@ enum class Math : uint8_t {
   Fp16x3,      ///< fp32 cut into two fp16 pieces, as three tensor-core products
   Limbs32,     ///< Integers of up to 32 bits, as tensor-core products of their bytes (limbs)
   Limbs64,     ///< The same for int64
-  FmaF32,      ///< Multiply-adds on CUDA cores, as are the next three
+  FmaF32,      ///< Multiply-adds on CUDA cores, as are the next five
   FmaF64,
+  FmaC64,
+  FmaC128,
   MadI32,
   MadI64,
   FmaF32Only,  ///< FmaF32 in a kernel that cannot widen half precision as it loads
@@ -104,6 +106,8 @@ constexpr MathFacts facts_of(Math math) {
     case Math::FmaF32: return {CudaCores, {F16, BF16, F32}};
     case Math::FmaF32Only: return {CudaCores, {F32}};
     case Math::FmaF64: return {CudaCores, {F64}};
+    case Math::FmaC64: return {CudaCores, {C64}};
+    case Math::FmaC128: return {CudaCores, {C128}};
     case Math::MadI32: return {CudaCores, {I8, U8, I16, I32}};
     case Math::MadI64: return {CudaCores, {I64}};
     case Math::Library: return {Library, {F16, BF16, F32, F64, C64, C128}};
