@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cfloat>
+#include <climits>
 
 #include "device/numeric.cuh"
 
@@ -31,11 +32,9 @@ struct Pieces<Math::Bf16x6> {
   /// rounding.
   static constexpr float kLossBound = 0x1p-110f;
 
-  static TCMM_DEVICE void cut(float x, float (&pieces)[kCount]) {
-    pieces[0] = __bfloat162float(__float2bfloat16(x));
-    pieces[1] = __bfloat162float(__float2bfloat16(x - pieces[0]));
-    pieces[2] = x - pieces[0] - pieces[1];
-  }
+  /// From this shift on, even the last bit of a subnormal lands in a piece. If both rows have it,
+  /// what their products lose to underflow is less than fp32 would lose.
+  static constexpr int kLosslessShift = 16;
 };
 
 template <>
@@ -49,11 +48,7 @@ struct Pieces<Math::Fp16x3> {
   /// Rounding the second piece loses 2^-36, and leaving out the product of the second pieces loses
   /// as much again.
   static constexpr float kLossBound = 0x1p-11f;
-
-  static TCMM_DEVICE void cut(float x, float (&pieces)[kCount]) {
-    pieces[0] = __half2float(__float2half(x));
-    pieces[1] = (x - pieces[0]) * kMinorScale;
-  }
+  static constexpr int kLosslessShift = INT_MAX;
 };
 
 template <>
@@ -63,9 +58,23 @@ struct Pieces<Math::ScaledFp16> {
   static constexpr int kTopExponent = 14;
   static constexpr float kTiny = 0x1p-14f;
   static constexpr float kLarge = 32;  ///< See kernels/repack/judge.cuh
-
-  static TCMM_DEVICE void cut(float x, float (&pieces)[kCount]) { pieces[0] = x; }
 };
+
+/// Cuts two scaled elements. Each piece is what the pieces before it left over, rounded.
+template <Math kMath>
+TCMM_DEVICE void cut_pair(float first, float second, uint32_t (&pairs)[Pieces<kMath>::kCount]) {
+  using Mode = Pieces<kMath>;
+  using Piece = typename Mode::Piece;
+#pragma unroll
+  for (uint32_t& pair : pairs) {
+    pair = pack<Piece>(first, second);
+    if constexpr (Mode::kCount > 1) {
+      const auto* pieces = reinterpret_cast<const Piece*>(&pair);
+      first = (first - static_cast<float>(pieces[0])) * Mode::kMinorScale;
+      second = (second - static_cast<float>(pieces[1])) * Mode::kMinorScale;
+    }
+  }
+}
 
 /// What a scaled element adds to RowRange::total.
 template <Math kMath>

@@ -13,7 +13,8 @@
 namespace tcmm::repack {
 
 /// The bits of the largest magnitude. They order as the magnitudes do, with NaN above Inf.
-TCMM_DEVICE int largest_bits(const Group<float>& group) {
+template <int kWidth>
+TCMM_DEVICE int largest_bits(const Group<float, kWidth>& group) {
   int largest = 0;
 #pragma unroll
   for (const float x : group.value) largest = max(largest, __float_as_int(fabsf(x)));
@@ -52,27 +53,34 @@ TCMM_DEVICE auto* target_of(const Copy& copy, const BatchIndex& batch, int row, 
   return elements<typename Pieces<kMath>::Piece>(target) + target.offset(batch, row, 0) + k;
 }
 
-template <Math kMath>
+template <Math kMath, int kWidth>
 TCMM_DEVICE void cut_group(const Copy& copy, typename Pieces<kMath>::Piece* target,
-                           const Group<float>& group, float largest, Tally& tally) {
+                           const Group<float, kWidth>& group, float largest, Tally& tally) {
   using Mode = Pieces<kMath>;
   const float scale = power_of_two(shift_for<kMath>(largest));
-  Group<typename Mode::Piece> planes[Mode::kCount];
-  float total = 0;
+  float scaled[kWidth];
+  // The total is rounded for each quad, so that it does not depend on the group's width.
 #pragma unroll
-  for (int i = 0; i < kGroup; ++i) {
-    const float scaled = multiply(group.value[i], scale);
-    if (group.value[i] != 0 && fabsf(scaled) < Mode::kTiny) ++tally.tiny_count;
-    total = __fadd_ru(total, share_of_total<kMath>(scaled));
-    float pieces[Mode::kCount];
-    Mode::cut(scaled, pieces);
+  for (int quad = 0; quad < kWidth; quad += 4) {
+    float total = 0;
 #pragma unroll
-    for (int plane = 0; plane < Mode::kCount; ++plane) planes[plane].value[i] = pieces[plane];
+    for (int i = quad; i < quad + 4; ++i) {
+      scaled[i] = multiply(group.value[i], scale);
+      if (group.value[i] != 0 && fabsf(scaled[i]) < Mode::kTiny) ++tally.tiny_count;
+      total = __fadd_ru(total, share_of_total<kMath>(scaled[i]));
+    }
+    tally.total += __float2uint_ru(total * (1 / kUnitOfTotal<kMath>));
   }
-  tally.total += __float2uint_ru(total * (1 / kUnitOfTotal<kMath>));
+  uint32_t pairs[kWidth / 2][Mode::kCount];
 #pragma unroll
-  for (const auto& plane : planes) {
-    *reinterpret_cast<Group<typename Mode::Piece>*>(target) = plane;
+  for (int i = 0; i < kWidth / 2; ++i) cut_pair<kMath>(scaled[2 * i], scaled[2 * i + 1], pairs[i]);
+#pragma unroll
+  for (int plane = 0; plane < Mode::kCount; ++plane) {
+    if constexpr (kWidth == 4) {
+      __stwb(reinterpret_cast<uint2*>(target), {pairs[0][plane], pairs[1][plane]});
+    } else {
+      __stwb(reinterpret_cast<uint4*>(target), {pairs[0][plane], pairs[1][plane], pairs[2][plane], pairs[3][plane]});
+    }
     step_by(target, copy.target.rows * copy.target.matrix.row_stride);
   }
 }
@@ -96,24 +104,27 @@ TCMM_DEVICE RowRange* range_if_first(const Copy& copy, const Place& at) {
 /// The first of two passes over an operand of any strides. Its ranges must start as zeros.
 struct FindLargest {
   using Element = float;
+  static constexpr int kWidth = kGroup;
 
   static TCMM_DEVICE void use(const Copy& copy, const Place& at, const Group<float>& group) {
-    raise_largest(range_if_first(copy, at), largest_bits(group), kGroupsPerRow);
+    raise_largest(range_if_first(copy, at), largest_bits(group), kTileK / kWidth);
   }
 };
 
 template <Math kMath>
 struct CutIntoPieces {
   using Element = float;
+  static constexpr int kWidth = kGroup;
 
   static TCMM_DEVICE void use(const Copy& copy, const Place& at, const Group<float>& group) {
-    cut_gathered<kMath>(copy, at, group).add_to(range_if_first(copy, at), kGroupsPerRow);
+    cut_gathered<kMath>(copy, at, group).add_to(range_if_first(copy, at), kTileK / kWidth);
   }
 };
 
 /// A retry keeps the ranges that fp16x3 found. They bound bf16x6's, whose tiny elements are fewer.
 struct CutAgain {
   using Element = float;
+  static constexpr int kWidth = kGroup;
 
   static TCMM_DEVICE void use(const Copy& copy, const Place& at, const Group<float>& group) {
     cut_gathered<Math::Bf16x6>(copy, at, group);
@@ -143,7 +154,8 @@ __global__ __launch_bounds__(kThreads,
   }
 }
 
-constexpr int kGroupsPerThread = 4;
+constexpr int kRowWidth = 4;
+constexpr int kGroupsPerThread = 32 / kRowWidth;
 constexpr int kFewestThreadsPerRow = 8;
 
 inline bool is_cut_in_one_pass(const Copy& copy) {
@@ -152,7 +164,7 @@ inline bool is_cut_in_one_pass(const Copy& copy) {
 
 /// A unit is a row, and `across` counts the threads that share one.
 inline Job cut_rows_job(const Copy& copy) {
-  const uint32_t enough = std::bit_ceil<uint32_t>(ceil_div(copy.k, kGroupsPerThread * kGroup));
+  const uint32_t enough = std::bit_ceil<uint32_t>(ceil_div(copy.k, kGroupsPerThread * kRowWidth));
   const uint32_t threads = std::clamp<uint32_t>(enough, kFewestThreadsPerRow, kThreads);
   const auto rows = static_cast<uint32_t>(copy.batch.count() * copy.source.rows);
   return {copy, Divisor(threads), Divisor(copy.source.rows), rows,
@@ -160,11 +172,9 @@ inline Job cut_rows_job(const Copy& copy) {
 }
 
 /// `left` elements, a multiple of 4, remain in the row. Zeros follow them.
-TCMM_DEVICE Group<float> load_group(const float* source, int left) {
-  const auto* quads = reinterpret_cast<const float4*>(source);
-  const float4 low = left > 0 ? quads[0] : float4{};
-  const float4 high = left > 4 ? quads[1] : float4{};
-  return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
+TCMM_DEVICE Group<float, kRowWidth> load_group(const float* source, int left) {
+  const float4 quad = left > 0 ? *reinterpret_cast<const float4*>(source) : float4{};
+  return {{quad.x, quad.y, quad.z, quad.w}};
 }
 
 /// Cuts aligned K-major rows in one pass, by holding them in registers. Of a row that is too long
@@ -185,9 +195,9 @@ __global__ __launch_bounds__(kThreads, 3) void cut_rows(const __grid_constant__ 
   const float* source =
       elements<float>(copy.source.matrix) + copy.source.matrix.offset(batch, row, 0);
 
-  const int span = threads * kGroupsPerThread * kGroup;
-  const auto place_of = [&](int group) { return (group * threads + rank) * kGroup; };
-  Group<float> groups[kGroupsPerThread];
+  const int span = threads * kGroupsPerThread * kRowWidth;
+  const auto place_of = [&](int group) { return (group * threads + rank) * kRowWidth; };
+  Group<float, kRowWidth> groups[kGroupsPerThread];
   const auto load_span = [&](int first) {
 #pragma unroll
     for (int i = 0; i < kGroupsPerThread; ++i)
@@ -207,7 +217,7 @@ __global__ __launch_bounds__(kThreads, 3) void cut_rows(const __grid_constant__ 
   for (int index = spans - 1; index >= 0; --index) {
     load_span(index * span);
 #pragma unroll
-    for (const Group<float>& group : groups) bits = max(bits, largest_bits(group));
+    for (const Group<float, kRowWidth>& group : groups) bits = max(bits, largest_bits(group));
   }
   raise_largest(range, bits, lanes);
   __syncthreads();

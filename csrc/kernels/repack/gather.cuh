@@ -1,22 +1,27 @@
 #pragma once
 
+#include <algorithm>
+
 #include "device/dependent_launch.cuh"
 #include "kernels/repack/jobs.cuh"
 
-// Reads an operand of any strides through shared memory, and hands each thread eight consecutive
+// Reads an operand of any strides through shared memory, and hands each thread `Use::kWidth` consecutive
 // elements of a row. Each kind of copy is a `Use`, which decides what to do with them.
 namespace tcmm::repack {
 
 constexpr int kGroup = 8;
 constexpr int kTileK = 64;
-constexpr int kGroupsPerRow = kTileK / kGroup;
 
 template <class T>
 constexpr int kTileRows = sizeof(T) >= 8 ? 32 : 64;
 
+/// A thread should write 16 bytes at most, or each store of its warp would fill half of a sector.
 template <class T>
-struct alignas(sizeof(T) == 1 ? 8 : 16) Group {
-  T value[kGroup];
+constexpr int kWidthToStore = std::min<int>(kGroup, 16 / sizeof(T));
+
+template <class T, int kWidth = kGroup>
+struct alignas(std::min<size_t>(sizeof(T) * kWidth, 16)) Group {
+  T value[kWidth];
 };
 
 struct Place {
@@ -26,19 +31,20 @@ struct Place {
   bool inside;
 };
 
-template <class T>
-TCMM_DEVICE void write(const Copy& copy, const Place& at, int plane, const Group<T>& group) {
+template <class T, int kWidth>
+TCMM_DEVICE void write(const Copy& copy, const Place& at, int plane, const Group<T, kWidth>& group) {
   const Matrix& target = copy.target.matrix;
   const int64_t row = int64_t{plane} * copy.target.rows + at.row;
   if (at.inside)
-    *reinterpret_cast<Group<T>*>(elements<T>(target) + target.offset(at.batch, row, at.k)) = group;
+    *reinterpret_cast<Group<T, kWidth>*>(elements<T>(target) + target.offset(at.batch, row, at.k)) = group;
 }
 
 template <class T>
 struct Keep {
   using Element = T;
+  static constexpr int kWidth = kWidthToStore<T>;
 
-  static TCMM_DEVICE void use(const Copy& copy, const Place& at, const Group<T>& group) {
+  static TCMM_DEVICE void use(const Copy& copy, const Place& at, const Group<T, kWidth>& group) {
     write(copy, at, 0, group);
   }
 };
@@ -46,6 +52,7 @@ struct Keep {
 template <class T>
 struct CutIntoLimbs {
   using Element = T;
+  static constexpr int kWidth = kGroup;
 
   static TCMM_DEVICE void use(const Copy& copy, const Place& at, const Group<T>& group) {
 #pragma unroll
@@ -63,12 +70,13 @@ struct CutIntoLimbs {
 /// and the imaginary part of the product.
 struct ToRealForm {
   using Element = float2;
+  static constexpr int kWidth = kWidthToStore<float2>;
 
-  static TCMM_DEVICE void use(const Copy& copy, const Place& at, const Group<float2>& group) {
-    Group<float2> real;
-    Group<float2> imaginary;
+  static TCMM_DEVICE void use(const Copy& copy, const Place& at, const Group<float2, kWidth>& group) {
+    Group<float2, kWidth> real;
+    Group<float2, kWidth> imaginary;
 #pragma unroll
-    for (int i = 0; i < kGroup; ++i) {
+    for (int i = 0; i < kWidth; ++i) {
       real.value[i] = {group.value[i].x, -group.value[i].y};
       imaginary.value[i] = {group.value[i].y, group.value[i].x};
     }
@@ -90,6 +98,7 @@ template <class Use, class Ready>
 TCMM_DEVICE void gather_tile(const Job& job, uint32_t index, Ready ready) {
   using T = typename Use::Element;
   constexpr int kRows = kTileRows<T>;
+  constexpr int kAcross = kTileK / Use::kWidth;
   constexpr int kPerThread = kRows * kTileK / kThreads;
   // A pitch of an odd number of words spreads both rows and columns over the banks.
   __shared__ T tile[kRows][kTileK + ceil_div(4, sizeof(T))];
@@ -124,12 +133,12 @@ TCMM_DEVICE void gather_tile(const Job& job, uint32_t index, Ready ready) {
   __syncthreads();
 
 #pragma unroll
-  for (int pass = 0; pass < kPerThread / kGroup; ++pass) {
-    const int row = (pass * kThreads + thread) / kGroupsPerRow;
-    const int k = thread % kGroupsPerRow * kGroup;
-    Group<T> group;
+  for (int pass = 0; pass < kPerThread / Use::kWidth; ++pass) {
+    const int row = (pass * kThreads + thread) / kAcross;
+    const int k = thread % kAcross * Use::kWidth;
+    Group<T, Use::kWidth> group;
 #pragma unroll
-    for (int i = 0; i < kGroup; ++i) group.value[i] = tile[row][k + i];
+    for (int i = 0; i < Use::kWidth; ++i) group.value[i] = tile[row][k + i];
     const bool inside = first_row + row < copy.source.rows && first_k + k < copy.k;
     Use::use(copy, {batch, first_row + row, first_k + k, inside}, group);
   }

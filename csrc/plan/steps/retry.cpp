@@ -19,7 +19,7 @@ static_assert(kConfigs[kFirst].tile.m == kConfigs[kSecond].tile.m &&
               "the retry keeps the first attempt's schedule");
 
 /// With fewer multiply-adds, two more launches would be a noticeable share of every call.
-constexpr double kLeastWork = 0x1p31;
+constexpr double kLeastWork = 0x1p30;
 
 /// The further planes may take this much, or as much as the output.
 constexpr double kAffordableBytes = 128 << 20;

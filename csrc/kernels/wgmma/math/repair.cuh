@@ -42,14 +42,14 @@ TCMM_DEVICE bool is_plainly_right(float sum, const Scaling& row, const Scaling& 
 }
 
 /// The full test, which clears all that the quick one does.
+template <Math kMath>
 TCMM_DEVICE bool is_right(float sum, const Scaling& row, const Scaling& column, float safe_term) {
   // The sum is then NaN too, as it would be in fp32.
   if (isnan(row.largest) || isnan(column.largest)) return true;
   const float loss = fminf(rough_loss(row, column), column.most_loss) +
                      fminf(rough_loss(column, row), row.most_loss);
-  // Below FLT_MIN, fp32's own rounding error stops shrinking.
-  return (fabsf(sum) >= loss || shifted(loss, row.unshift + column.unshift) <= FLT_MIN) &&
-         is_in_range(sum, row, column, safe_term);
+  const bool is_lossless = -max(row.unshift, column.unshift) >= Pieces<kMath>::kLosslessShift;
+  return (is_lossless || fabsf(sum) >= loss) && is_in_range(sum, row, column, safe_term);
 }
 
 /// A warp's strip in the record. A lane has a column, and a bit for each of its rows.
@@ -124,7 +124,7 @@ struct Unscale {
     if (!__all_sync(kAllLanes, is_plain)) [[unlikely]] {
 #pragma unroll
       for (int i = 0; i < kRows; ++i)
-        doubtful |= is_right(accum[i], rows[i], column, safe_term) ? 0 : 1 << i;
+        doubtful |= is_right<kMath>(accum[i], rows[i], column, safe_term) ? 0 : 1 << i;
       doubtful &= at.col < gemm.output.n ? (1 << min(gemm.output.m - at.row, kRows)) - 1 : 0;
       if (!is_retry && __any_sync(kAllLanes, doubtful != 0))
         StripRecord(params.doubts, gemm.batch, at).add(doubtful);
