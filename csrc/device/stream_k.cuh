@@ -65,6 +65,8 @@ template <int kWarps, int kCount>
 TCMM_DEVICE bool join_parts(const Gemm& gemm, uint32_t item, int warp, float (&accum)[kCount]) {
   static_assert(kWarps <= PartialTiles::kMostWarps && kCount % 4 == 0);
   constexpr int kQuads = kCount / 4;
+  // Left to itself, ptxas fills every register with loads, and then spills.
+  constexpr int kRounds = ceil_div(kQuads, 16);
   const int parts = gemm.stream.parts();
   const StreamK::Part part = gemm.stream.part_of(item);
   const auto quads_of = [&](int index) {
@@ -93,13 +95,18 @@ TCMM_DEVICE bool join_parts(const Gemm& gemm, uint32_t item, int warp, float (&a
   for (int index = 0; index < parts; ++index) {
     if (stays && index == part.index) continue;
     const float4* theirs = quads_of(index);
+#pragma unroll 1
+    for (int round = 0; round < kRounds; ++round) {
+      visit_index<kRounds>(round, [&](auto fixed) {
 #pragma unroll
-    for (int i = 0; i < kQuads; ++i) {
-      const float4 quad = __ldcg(theirs + i * kWarpSize);
-      accum[4 * i] += quad.x;
-      accum[4 * i + 1] += quad.y;
-      accum[4 * i + 2] += quad.z;
-      accum[4 * i + 3] += quad.w;
+        for (int i = fixed * kQuads / kRounds; i < (fixed + 1) * kQuads / kRounds; ++i) {
+          const float4 quad = __ldcg(theirs + i * kWarpSize);
+          accum[4 * i] += quad.x;
+          accum[4 * i + 1] += quad.y;
+          accum[4 * i + 2] += quad.z;
+          accum[4 * i + 3] += quad.w;
+        }
+      });
     }
   }
   return true;

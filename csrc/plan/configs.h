@@ -114,7 +114,7 @@ constexpr auto kConfigs = [] {
     {"wgmma_turns_128x192",     Wgmma, Half,    Tma,        Activating, PingPong,    {128, 192,  64}, {128, 192}, 1},
     {"wgmma_adding_128x128",    Wgmma, Half,    Tma,        Linear,     PingPong,    {128, 128,  64}, {128, 128}, 1},
     {"wgmma_swapped_256x128",   Wgmma, Half,    Tma,        Transposing, Cooperative, {256, 128,  64}, {256,  64}, 1},
-    {"wgmma_swapped_208x192",   Wgmma, Half,    Tma,        Transposing, Cooperative, {208, 192,  64}, {208,  64}, 1},
+    {"wgmma_swapped_200x192",   Wgmma, Half,    Tma,        Transposing, Cooperative, {200, 192,  64}, {200,  64}, 1},
     {"wgmma_gated_128x256",     Wgmma, Half,    Tma,        Gating,     Cooperative, {128, 256,  64}, { 64, 256}, 1},
     {"wgmma_unaligned_64x64",   Wgmma, Half,    Realigning, Linear,     Cooperative, { 64,  64,  64}, { 64,  64}, 2},
     {"wgmma_unaligned_128x64",  Wgmma, Half,    Realigning, Linear,     Cooperative, {128,  64,  64}, { 64,  64}, 1},

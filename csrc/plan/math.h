@@ -23,7 +23,7 @@ enum class Math : uint8_t {
   MadI32,
   MadI64,
   FmaF32Only,  ///< FmaF32 in a kernel that cannot widen half precision as it loads
-  Library,  ///< Whatever cuBLAS does
+  Library,     ///< Whatever cuBLAS does
 };
 
 /// For a given task, configurations that run on the same units give the same bits, unless they

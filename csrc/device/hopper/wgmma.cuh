@@ -32,12 +32,41 @@ TCMM_DEVICE uint64_t describe_tile(uint32_t chunk, int step) {
   return (kSwizzle << 62 | kNextEightLines << 32 | (chunk + (kNextBox << 16))) + step * kNextStep;
 }
 
-// Every instruction takes 128 accumulators as operands, so that the others' numbers are fixed. Its
-// text names only those of its width.
+// Each 8 columns of an instruction's width add 4 accumulators to its operands and to its text.
 // clang-format off
-#define TCMM_4(c, i) c(all[i]), c(all[i + 1]), c(all[i + 2]), c(all[i + 3])
-#define TCMM_16(c, i) TCMM_4(c, i), TCMM_4(c, i + 4), TCMM_4(c, i + 8), TCMM_4(c, i + 12)
-#define TCMM_64(c, i) TCMM_16(c, i), TCMM_16(c, i + 16), TCMM_16(c, i + 32), TCMM_16(c, i + 48)
+#define TCMM_FOUR(c, i) c(accum[i]), c(accum[i + 1]), c(accum[i + 2]), c(accum[i + 3])
+#define TCMM_ACCUM_8(c) TCMM_FOUR(c, 0)
+#define TCMM_ACCUM_16(c) TCMM_ACCUM_8(c), TCMM_FOUR(c, 4)
+#define TCMM_ACCUM_24(c) TCMM_ACCUM_16(c), TCMM_FOUR(c, 8)
+#define TCMM_ACCUM_32(c) TCMM_ACCUM_24(c), TCMM_FOUR(c, 12)
+#define TCMM_ACCUM_40(c) TCMM_ACCUM_32(c), TCMM_FOUR(c, 16)
+#define TCMM_ACCUM_48(c) TCMM_ACCUM_40(c), TCMM_FOUR(c, 20)
+#define TCMM_ACCUM_56(c) TCMM_ACCUM_48(c), TCMM_FOUR(c, 24)
+#define TCMM_ACCUM_64(c) TCMM_ACCUM_56(c), TCMM_FOUR(c, 28)
+#define TCMM_ACCUM_72(c) TCMM_ACCUM_64(c), TCMM_FOUR(c, 32)
+#define TCMM_ACCUM_80(c) TCMM_ACCUM_72(c), TCMM_FOUR(c, 36)
+#define TCMM_ACCUM_88(c) TCMM_ACCUM_80(c), TCMM_FOUR(c, 40)
+#define TCMM_ACCUM_96(c) TCMM_ACCUM_88(c), TCMM_FOUR(c, 44)
+#define TCMM_ACCUM_104(c) TCMM_ACCUM_96(c), TCMM_FOUR(c, 48)
+#define TCMM_ACCUM_112(c) TCMM_ACCUM_104(c), TCMM_FOUR(c, 52)
+#define TCMM_ACCUM_120(c) TCMM_ACCUM_112(c), TCMM_FOUR(c, 56)
+#define TCMM_ACCUM_128(c) TCMM_ACCUM_120(c), TCMM_FOUR(c, 60)
+#define TCMM_ACCUM_136(c) TCMM_ACCUM_128(c), TCMM_FOUR(c, 64)
+#define TCMM_ACCUM_144(c) TCMM_ACCUM_136(c), TCMM_FOUR(c, 68)
+#define TCMM_ACCUM_152(c) TCMM_ACCUM_144(c), TCMM_FOUR(c, 72)
+#define TCMM_ACCUM_160(c) TCMM_ACCUM_152(c), TCMM_FOUR(c, 76)
+#define TCMM_ACCUM_168(c) TCMM_ACCUM_160(c), TCMM_FOUR(c, 80)
+#define TCMM_ACCUM_176(c) TCMM_ACCUM_168(c), TCMM_FOUR(c, 84)
+#define TCMM_ACCUM_184(c) TCMM_ACCUM_176(c), TCMM_FOUR(c, 88)
+#define TCMM_ACCUM_192(c) TCMM_ACCUM_184(c), TCMM_FOUR(c, 92)
+#define TCMM_ACCUM_200(c) TCMM_ACCUM_192(c), TCMM_FOUR(c, 96)
+#define TCMM_ACCUM_208(c) TCMM_ACCUM_200(c), TCMM_FOUR(c, 100)
+#define TCMM_ACCUM_216(c) TCMM_ACCUM_208(c), TCMM_FOUR(c, 104)
+#define TCMM_ACCUM_224(c) TCMM_ACCUM_216(c), TCMM_FOUR(c, 108)
+#define TCMM_ACCUM_232(c) TCMM_ACCUM_224(c), TCMM_FOUR(c, 112)
+#define TCMM_ACCUM_240(c) TCMM_ACCUM_232(c), TCMM_FOUR(c, 116)
+#define TCMM_ACCUM_248(c) TCMM_ACCUM_240(c), TCMM_FOUR(c, 120)
+#define TCMM_ACCUM_256(c) TCMM_ACCUM_248(c), TCMM_FOUR(c, 124)
 #define TCMM_NAMES_8 "%0,%1,%2,%3"
 #define TCMM_NAMES_16 TCMM_NAMES_8 ",%4,%5,%6,%7"
 #define TCMM_NAMES_24 TCMM_NAMES_16 ",%8,%9,%10,%11"
@@ -71,45 +100,58 @@ TCMM_DEVICE uint64_t describe_tile(uint32_t chunk, int step) {
 #define TCMM_NAMES_248 TCMM_NAMES_240 ",%120,%121,%122,%123"
 #define TCMM_NAMES_256 TCMM_NAMES_248 ",%124,%125,%126,%127"
 
-#define TCMM_WGMMA(width, constraint, types, suffix)                                              \
-  asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %130, 0;\n"                                  \
+#define TCMM_WGMMA(width, constraint, types, suffix, a_name, b_name, keep_name)                   \
+  asm volatile("{ .reg .pred keep; setp.ne.b32 keep, " keep_name ", 0;\n"                         \
                "wgmma.mma_async.sync.aligned.m64n" #width types " {" TCMM_NAMES_##width "}, "     \
-               "%128, %129, keep" suffix "; }"                                                    \
-               : TCMM_64(constraint, 0), TCMM_64(constraint, 64)                                  \
+               a_name ", " b_name ", keep" suffix "; }"                                           \
+               : TCMM_ACCUM_##width(constraint)                                                   \
                : "l"(a), "l"(b), "r"(int{keep}), "n"(int{!kKMajorA}), "n"(int{!kKMajorB}))
 
-#define TCMM_WIDTH(width)                                                                         \
-  if constexpr (kWidth != width) {                                                                \
-  } else if constexpr (kInput == MmaInput::F16) {                                                 \
-    TCMM_WGMMA(width, "+f", "k16.f32.f16.f16", ", 1, 1, %131, %132");                             \
-  } else if constexpr (kInput == MmaInput::BF16) {                                                \
-    TCMM_WGMMA(width, "+f", "k16.f32.bf16.bf16", ", 1, 1, %131, %132");                           \
-  } else if constexpr (kInput == MmaInput::Tf32) {                                                \
-    TCMM_WGMMA(width, "+f", "k8.f32.tf32.tf32", ", 1, 1");                                        \
-  } else if constexpr (kInput == MmaInput::S8) {                                                  \
-    TCMM_WGMMA(width, "+r", "k32.s32.s8.s8", "");                                                 \
-  } else {                                                                                        \
-    static_assert(kInput == MmaInput::U8, "give each MmaInput its instruction");                  \
-    TCMM_WGMMA(width, "+r", "k32.s32.u8.u8", "");                                                 \
+/// accum = a @ b, or accum += a @ b if `keep`. Only 16-bit operands may be M- or N-major.
+/// Integer accumulators wrap on overflow.
+#define TCMM_DEFINE_WGMMA(width, a_name, b_name, keep_name, a_flag, b_flag)                       \
+  template <MmaInput kInput, bool kKMajorA, bool kKMajorB, class Accum>                           \
+  TCMM_DEVICE void wgmma(Accum (&accum)[width / 2], uint64_t a, uint64_t b, bool keep) {          \
+    if constexpr (kInput == MmaInput::F16)                                                        \
+      TCMM_WGMMA(width, "+f", "k16.f32.f16.f16", ", 1, 1, " a_flag ", " b_flag, a_name, b_name, keep_name); \
+    else if constexpr (kInput == MmaInput::BF16)                                                  \
+      TCMM_WGMMA(width, "+f", "k16.f32.bf16.bf16", ", 1, 1, " a_flag ", " b_flag, a_name, b_name, keep_name); \
+    else if constexpr (kInput == MmaInput::Tf32)                                                  \
+      TCMM_WGMMA(width, "+f", "k8.f32.tf32.tf32", ", 1, 1", a_name, b_name, keep_name);           \
+    else if constexpr (kInput == MmaInput::S8)                                                    \
+      TCMM_WGMMA(width, "+r", "k32.s32.s8.s8", "", a_name, b_name, keep_name);                    \
+    else if constexpr (kInput == MmaInput::U8)                                                    \
+      TCMM_WGMMA(width, "+r", "k32.s32.u8.u8", "", a_name, b_name, keep_name);                    \
+    else                                                                                          \
+      static_assert(sizeof(Accum) == 0, "give each MmaInput its instruction");                    \
   }
 
-/// accum = a @ b, or accum += a @ b if `keep`, in the first `kWidth` columns. Only 16-bit operands
-/// may be M- or N-major. Integer accumulators wrap on overflow.
-template <MmaInput kInput, bool kKMajorA, bool kKMajorB, int kWidth, class Accum>
-TCMM_DEVICE void wgmma(Accum* accum, uint64_t a, uint64_t b, bool keep) {
-  static_assert(kWidth % 8 == 0 && kWidth >= 32 && kWidth <= 256);
-  Accum all[128] = {};
-#pragma unroll
-  for (int i = 0; i < kWidth / 2; ++i) all[i] = accum[i];
-  TCMM_WIDTH(32) TCMM_WIDTH(40) TCMM_WIDTH(48) TCMM_WIDTH(56) TCMM_WIDTH(64)
-  TCMM_WIDTH(72) TCMM_WIDTH(80) TCMM_WIDTH(88) TCMM_WIDTH(96) TCMM_WIDTH(104)
-  TCMM_WIDTH(112) TCMM_WIDTH(120) TCMM_WIDTH(128) TCMM_WIDTH(136) TCMM_WIDTH(144)
-  TCMM_WIDTH(152) TCMM_WIDTH(160) TCMM_WIDTH(168) TCMM_WIDTH(176) TCMM_WIDTH(184)
-  TCMM_WIDTH(192) TCMM_WIDTH(200) TCMM_WIDTH(208) TCMM_WIDTH(216) TCMM_WIDTH(224)
-  TCMM_WIDTH(232) TCMM_WIDTH(240) TCMM_WIDTH(248) TCMM_WIDTH(256)
-#pragma unroll
-  for (int i = 0; i < kWidth / 2; ++i) accum[i] = all[i];
-}
+TCMM_DEFINE_WGMMA(32, "%16", "%17", "%18", "%19", "%20")
+TCMM_DEFINE_WGMMA(64, "%32", "%33", "%34", "%35", "%36")
+TCMM_DEFINE_WGMMA(72, "%36", "%37", "%38", "%39", "%40")
+TCMM_DEFINE_WGMMA(80, "%40", "%41", "%42", "%43", "%44")
+TCMM_DEFINE_WGMMA(88, "%44", "%45", "%46", "%47", "%48")
+TCMM_DEFINE_WGMMA(96, "%48", "%49", "%50", "%51", "%52")
+TCMM_DEFINE_WGMMA(104, "%52", "%53", "%54", "%55", "%56")
+TCMM_DEFINE_WGMMA(112, "%56", "%57", "%58", "%59", "%60")
+TCMM_DEFINE_WGMMA(120, "%60", "%61", "%62", "%63", "%64")
+TCMM_DEFINE_WGMMA(128, "%64", "%65", "%66", "%67", "%68")
+TCMM_DEFINE_WGMMA(136, "%68", "%69", "%70", "%71", "%72")
+TCMM_DEFINE_WGMMA(144, "%72", "%73", "%74", "%75", "%76")
+TCMM_DEFINE_WGMMA(152, "%76", "%77", "%78", "%79", "%80")
+TCMM_DEFINE_WGMMA(160, "%80", "%81", "%82", "%83", "%84")
+TCMM_DEFINE_WGMMA(168, "%84", "%85", "%86", "%87", "%88")
+TCMM_DEFINE_WGMMA(176, "%88", "%89", "%90", "%91", "%92")
+TCMM_DEFINE_WGMMA(184, "%92", "%93", "%94", "%95", "%96")
+TCMM_DEFINE_WGMMA(192, "%96", "%97", "%98", "%99", "%100")
+TCMM_DEFINE_WGMMA(200, "%100", "%101", "%102", "%103", "%104")
+TCMM_DEFINE_WGMMA(208, "%104", "%105", "%106", "%107", "%108")
+TCMM_DEFINE_WGMMA(216, "%108", "%109", "%110", "%111", "%112")
+TCMM_DEFINE_WGMMA(224, "%112", "%113", "%114", "%115", "%116")
+TCMM_DEFINE_WGMMA(232, "%116", "%117", "%118", "%119", "%120")
+TCMM_DEFINE_WGMMA(240, "%120", "%121", "%122", "%123", "%124")
+TCMM_DEFINE_WGMMA(248, "%124", "%125", "%126", "%127", "%128")
+TCMM_DEFINE_WGMMA(256, "%128", "%129", "%130", "%131", "%132")
 // clang-format on
 
 /// Orders earlier register accesses before the next wgmma.

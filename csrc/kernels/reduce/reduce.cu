@@ -62,7 +62,8 @@ void launch_as(const Reduction& step, const Queue& queue) {
 
 /// Many splits mean a small output, so several threads share each element.
 template <class Accum>
-__global__ __launch_bounds__(kSlicedThreads, 2) void sliced(const __grid_constant__ Reduction step) {
+__global__ __launch_bounds__(kSlicedThreads,
+                             2) void sliced(const __grid_constant__ Reduction step) {
   constexpr int kSplitsAtOnce = kBytesAtOnce / sizeof(Accum);
   const Output& output = step.output;
   const int slices = slices_for(step.splits);

@@ -79,7 +79,8 @@ TCMM_DEVICE void cut_group(const Copy& copy, typename Pieces<kMath>::Piece* targ
     if constexpr (kWidth == 4) {
       __stwb(reinterpret_cast<uint2*>(target), {pairs[0][plane], pairs[1][plane]});
     } else {
-      __stwb(reinterpret_cast<uint4*>(target), {pairs[0][plane], pairs[1][plane], pairs[2][plane], pairs[3][plane]});
+      __stwb(reinterpret_cast<uint4*>(target),
+             {pairs[0][plane], pairs[1][plane], pairs[2][plane], pairs[3][plane]});
     }
     step_by(target, copy.target.rows * copy.target.matrix.row_stride);
   }

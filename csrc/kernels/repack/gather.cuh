@@ -5,8 +5,8 @@
 #include "device/dependent_launch.cuh"
 #include "kernels/repack/jobs.cuh"
 
-// Reads an operand of any strides through shared memory, and hands each thread `Use::kWidth` consecutive
-// elements of a row. Each kind of copy is a `Use`, which decides what to do with them.
+// Reads an operand of any strides through shared memory, and hands each thread `Use::kWidth`
+// consecutive elements of a row. Each kind of copy is a `Use`, which decides what to do with them.
 namespace tcmm::repack {
 
 constexpr int kGroup = 8;
@@ -32,11 +32,13 @@ struct Place {
 };
 
 template <class T, int kWidth>
-TCMM_DEVICE void write(const Copy& copy, const Place& at, int plane, const Group<T, kWidth>& group) {
+TCMM_DEVICE void write(const Copy& copy, const Place& at, int plane,
+                       const Group<T, kWidth>& group) {
   const Matrix& target = copy.target.matrix;
   const int64_t row = int64_t{plane} * copy.target.rows + at.row;
   if (at.inside)
-    *reinterpret_cast<Group<T, kWidth>*>(elements<T>(target) + target.offset(at.batch, row, at.k)) = group;
+    *reinterpret_cast<Group<T, kWidth>*>(elements<T>(target) + target.offset(at.batch, row, at.k)) =
+        group;
 }
 
 template <class T>
@@ -72,7 +74,8 @@ struct ToRealForm {
   using Element = float2;
   static constexpr int kWidth = kWidthToStore<float2>;
 
-  static TCMM_DEVICE void use(const Copy& copy, const Place& at, const Group<float2, kWidth>& group) {
+  static TCMM_DEVICE void use(const Copy& copy, const Place& at,
+                              const Group<float2, kWidth>& group) {
     Group<float2, kWidth> real;
     Group<float2, kWidth> imaginary;
 #pragma unroll

@@ -53,7 +53,8 @@ class NarrowBlock {
     wait_for_previous_kernel();
     let_next_kernel_start();
 #pragma unroll 1
-    for (int k_left = params_.k - split_ * step, turn = 0; k_left > 0; k_left -= stride, turn ^= 1) {
+    for (int k_left = params_.k - split_ * step, turn = 0; k_left > 0;
+         k_left -= stride, turn ^= 1) {
       Accum left[kPatches][kQuad][kQuad];
       visit_patch<Accum>(params_, [&]<class T, class Patch>(T, Patch) {
         Patch patches[kPatches];

@@ -1,8 +1,8 @@
 #include "kernels/tiled/tiled.h"
 
 #include "device/dependent_launch.cuh"
-#include "kernels/tiled/sweep.cuh"
 #include "kernels/tiled/async/async.h"
+#include "kernels/tiled/sweep.cuh"
 #include "plan/schedule/occupancy.h"
 
 namespace tcmm::tiled {

@@ -31,7 +31,7 @@ class Consumer {
          item = item_after<C>(gemm, item + (Warps::kWavesApart - 1) * gridDim.x),
                   wave += Warps::kWavesApart) {
       const Work work = work_at<C>(gemm, item);
-      const int share = Warps::warpgroup_row(warp_) + warp_ % 4 * 16;
+      const int share = Warps::warp_row(warp_);
       const Position at{gemm.batch.index(work.matrix), work.row + (C::kSwaps ? 0 : share),
                         work.col + (C::kSwaps ? share : 0),
                         params_.splits_in_cluster ? 0 : work.split};

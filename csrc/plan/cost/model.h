@@ -35,8 +35,8 @@ struct CostModel {
 
   /// Ordered by the path of their costs.h, and then by line. The fit relies on this order.
   auto groups() {
-    return std::tie(common, tiles, stream, stream_configs, tiled, tiled_configs, async_configs, tiny, slab_configs,
-                    direct_configs, wgmma, wgmma_configs, wmma, wmma_configs);
+    return std::tie(common, tiles, stream, stream_configs, tiled, tiled_configs, async_configs,
+                    tiny, slab_configs, direct_configs, wgmma, wgmma_configs, wmma, wmma_configs);
   }
 };
 

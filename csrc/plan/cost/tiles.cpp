@@ -27,7 +27,7 @@ double tile_microseconds(const Candidate& candidate, const TileWork& work) {
   double joining = 0;
   if (choice.split_k == SplitK::Stream) {
     const StreamK stream = stream_k_of(task, choice, gpu);
-    waves = product(ceil_div(work.items, stream_k_blocks(choice, gpu)));
+    waves = product(ceil_div(work.items, resident_blocks(choice, gpu)));
     last_wave = stream.longest_part() / work.steps;
     joining = costs.stream_start_up + costs.stream_part * stream.parts() *
                                           product(config.tile.m, config.tile.n) / (128 * 128);

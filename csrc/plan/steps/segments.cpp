@@ -86,9 +86,9 @@ int64_t segment_length(const Task& task, const Choice& choice) {
   const Units units = choice.config().facts().units;
   const bool on_cublas = units == Units::Library;
   // Tensor cores truncate once for each instruction, and TF32's takes half as many terms.
-  const int64_t longest = units != Units::TensorCores        ? kLongestOnCudaCores
+  const int64_t longest = units != Units::TensorCores          ? kLongestOnCudaCores
                           : choice.config().math == Math::Tf32 ? kLongestOnTensorCores / 2
-                                                             : kLongestOnTensorCores;
+                                                               : kLongestOnTensorCores;
   if (task.k <= longest || is_integer(task.dtype)) return 0;
   if (task.options.batch_invariant) return longest;
   const Dtype accumulator = accumulator_of(task.dtype);

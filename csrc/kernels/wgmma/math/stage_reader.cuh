@@ -28,7 +28,7 @@ class StageReader {
     for (int step = 0; step < kLineBytes / 32; ++step) {
 #pragma unroll
       for (int block = 0; block < C::kRowBlocks; ++block) {
-        hopper::wgmma<kInput, kKMajorA, kKMajorB, C::kTileN>(
+        hopper::wgmma<kInput, kKMajorA, kKMajorB>(
             accum[block],
             describe_tile<kKMajorA>(
                 a_stage + a_chunk_ + block * kWgmmaRows * kLineBytes / kChunkBytes, step),
@@ -50,28 +50,13 @@ class StageReader {
             class Prepare>
   TCMM_DEVICE void issue_stages(Target& accum, int count, int keep, int in_flight,
                                 Prepare prepare) {
-    const auto walk = [&](auto issue_stage) {
-      ring_.walk(count, [&] {
-        ring_.wait_until_full();
-        prepare();
-        begin_wgmma_group();
-        issue_stage();
-        commit_wgmma_group();
-        wait_for_wgmma<1>();
-        loader_.release(ring_, cuda::std::exchange(in_flight_, ring_.ticket()), in_flight);
-        keep = in_flight = 1;
-      });
-    };
-    if constexpr (!C::kSwaps) {
-      walk([&] { issue<kInput, kKMajorA, kKMajorB>(accum, ring_.chunks(), ring_.chunks(), keep); });
+    if constexpr (C::kSwaps) {
+      issue_by_height<kInput, kKMajorB, kFewestSwappedRows, C::kTileM>(accum[0], count, keep,
+                                                                       in_flight, prepare);
     } else {
-      // An instruction's width is fixed, so each height of the tile has a loop of its own.
-      visit_bits<5>(params_.tile_rows / kSwappedRowStep - 1,
-                    [&]<int kBits>(std::integral_constant<int, kBits>) {
-                      constexpr int kRows = (kBits + 1) * kSwappedRowStep;
-                      if constexpr (kRows >= kFewestSwappedRows && kRows <= C::kTileM)
-                        walk([&] { issue_swapped<kInput, kKMajorB, kRows>(accum[0], keep); });
-                    });
+      walk(count, keep, in_flight, prepare, [&](bool adds) {
+        issue<kInput, kKMajorA, kKMajorB>(accum, ring_.chunks(), ring_.chunks(), adds);
+      });
     }
   }
 
@@ -84,12 +69,45 @@ class StageReader {
   }
 
  private:
+  template <class Prepare, class IssueStage>
+  TCMM_DEVICE void walk(int count, int keep, int in_flight, Prepare prepare,
+                        IssueStage issue_stage) {
+    ring_.walk(count, [&] {
+      ring_.wait_until_full();
+      prepare();
+      begin_wgmma_group();
+      issue_stage(keep);
+      commit_wgmma_group();
+      wait_for_wgmma<1>();
+      loader_.release(ring_, cuda::std::exchange(in_flight_, ring_.ticket()), in_flight);
+      keep = in_flight = 1;
+    });
+  }
+
+  /// An instruction's width is fixed, so each height of a swapped tile has a loop of its own. This
+  /// finds it by bisection.
+  template <MmaInput kInput, bool kKMajorB, int kLowest, int kTallest, class Prepare>
+  TCMM_DEVICE void issue_by_height(float* accum, int count, int keep, int in_flight,
+                                   Prepare prepare) {
+    constexpr int kMiddle = (kLowest + kTallest) / 2 / kSwappedRowStep * kSwappedRowStep;
+    if constexpr (kLowest == kTallest) {
+      walk(count, keep, in_flight, prepare,
+           [&](bool adds) { issue_swapped<kInput, kKMajorB, kLowest>(accum, adds); });
+    } else if (params_.tile_rows <= kMiddle) {
+      issue_by_height<kInput, kKMajorB, kLowest, kMiddle>(accum, count, keep, in_flight, prepare);
+    } else {
+      issue_by_height<kInput, kKMajorB, kMiddle + kSwappedRowStep, kTallest>(accum, count, keep,
+                                                                             in_flight, prepare);
+    }
+  }
+
   template <MmaInput kInput, bool kKMajorB, int kRows>
   TCMM_DEVICE void issue_swapped(float* accum, bool keep) const {
 #pragma unroll
     for (int step = 0; step < kLineBytes / 32; ++step) {
-      hopper::wgmma<kInput, kKMajorB, true, kRows>(
-          accum, describe_tile<kKMajorB>(ring_.chunks() + b_chunk_, step),
+      hopper::wgmma<kInput, kKMajorB, true>(
+          *reinterpret_cast<float (*)[kRows / 2]>(accum),
+          describe_tile<kKMajorB>(ring_.chunks() + b_chunk_, step),
           describe_tile<true>(ring_.chunks() + a_chunk_, step), keep || step > 0);
     }
   }

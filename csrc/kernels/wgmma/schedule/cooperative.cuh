@@ -13,6 +13,8 @@ struct WarpSchedule<KernelSchedule::Cooperative, C> {
 
   static TCMM_DEVICE uint32_t first_wave(int /*warp*/) { return 0; }
   static TCMM_DEVICE int warpgroup_row(int warp) { return warp / 4 * C::kWarpgroupRows; }
+  static TCMM_DEVICE int warp_row(int warp) { return warp * 16; }
+  static_assert(C::kRowBlocks == 1);
 
   static TCMM_DEVICE void init_barriers(const Barriers& barriers, int warp) {
     if (C::kClusterSplitK) barriers.partials(warp).init(1);

@@ -13,6 +13,7 @@ struct WarpSchedule<KernelSchedule::PingPong, C> {
 
   static TCMM_DEVICE uint32_t first_wave(int warp) { return warp / 4; }
   static TCMM_DEVICE int warpgroup_row(int /*warp*/) { return 0; }
+  static TCMM_DEVICE int warp_row(int warp) { return (warp & 3) * 16; }
 
   static TCMM_DEVICE void init_barriers(const Barriers& barriers, int warp) {
     if (warp < 2) barriers.ping_pong(warp).init(4);

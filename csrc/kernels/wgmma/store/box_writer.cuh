@@ -45,10 +45,10 @@ class BoxWriter {
                                    const uint32_t (&pairs)[kPairs], bool first, bool last) const {
     constexpr int kChunk = kChunkBytes / 2;
     constexpr int kLanesPerRow = kColumns / kChunk;
-    const int lane = lane_index();
-    const int rows = min(output.m - box.outer, kStoreBoxRows);
+    const int lane = lane_index_here();
+    // Returning early would make ptxas treat the whole kernel as divergent.
+    const int rows = box.inner < output.n ? min(output.m - box.outer, kStoreBoxRows) : 0;
     const int columns = min(output.n - box.inner, kColumns);
-    if (columns <= 0) return;
     uint16_t* corner = elements<uint16_t>(output.matrix) +
                        output.matrix.offset(box.batch, box.outer, 0) + box.inner;
 

@@ -83,21 +83,24 @@ class TileStore<Store::Linear, C> {
   }
 
   TCMM_DEVICE void write_halves(const float* values, const Box& origin) {
-    const Output& output = params_.gemm.output;
     Pairs prompt[kPromptBoxes];
-    const auto round_all = [&]<class Half>(Half) {
+    round_boxes<kPromptBoxes>(values, prompt);
+    write_boxes<0, kPromptBoxes>(origin, prompt);
+    round_boxes<kHeldBoxes>(values + kPromptBoxes * Fast::kValuesPerBox, held_);
+    holding_ = true;
+    held_origin_ = origin;
+  }
+
+  template <int kCount>
+  TCMM_DEVICE void round_boxes(const float* values, Pairs* boxes) const {
+    const auto round_to = [&]<class Half>(Half) {
       constexpr int kPairs = Fast::Writer::kPairs;
 #pragma unroll
-      for (int i = 0; i < Fast::kValues / 2; ++i) {
-        const int box = i / kPairs;
-        (box < kPromptBoxes ? prompt[box] : held_[box - kPromptBoxes])[i % kPairs] =
-            pack<Half>(values[2 * i], values[2 * i + 1]);
-      }
+      for (int i = 0; i < kCount * kPairs; ++i)
+        boxes[i / kPairs][i % kPairs] = pack<Half>(values[2 * i], values[2 * i + 1]);
     };
-    output.matrix.dtype == Dtype::BF16 ? round_all(__nv_bfloat16{}) : round_all(__half{});
-    write_boxes<0, kPromptBoxes>(origin, prompt);
-    held_origin_ = origin;
-    holding_ = true;
+    params_.gemm.output.matrix.dtype == Dtype::BF16 ? round_to(__nv_bfloat16{})
+                                                    : round_to(__half{});
   }
 
   TCMM_DEVICE void write_held() {

@@ -28,6 +28,7 @@ class RegisterStore {
         tile_input_(params, staging) {}
 
   TCMM_DEVICE void fetch_bias(const Position& at) {
+    bias_ = {};  // Or the previous tile's would hold its registers until here.
     if (params_.has_bias) bias_.fetch(output_, at);
   }
 

@@ -56,9 +56,8 @@ class TileInput {
     for (int box = 0; box < kBoxes<Layout>; ++box) {
       if (box % Layout::kBuffers == 0) settle();
       float* sums = &accum[box / Layout::kAcross][box % Layout::kAcross * Layout::kValues];
-      layout.read(buffer<Layout>(box), kDtype, [&](int i, float value) {
-        sums[i] = multiply_add(factor, value, sums[i]);
-      });
+      layout.read(buffer<Layout>(box), kDtype,
+                  [&](int i, float value) { sums[i] = multiply_add(factor, value, sums[i]); });
       if ((box + 1) % Layout::kBuffers == 0 && box + 1 < kBoxes<Layout>)
         load_round<Layout>(at, box + 1);
     }

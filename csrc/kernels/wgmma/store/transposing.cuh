@@ -45,11 +45,12 @@ class TileStore<Store::Transposing, C> {
     const float bias[] = {widen_bias(bias_[0], epilogue.addend.dtype),
                           widen_bias(bias_[1], epilogue.addend.dtype)};
     const auto finished = [&](int i) {
+      if (i >= C::kTileM / 2) return 0.0f;
       return multiply_add(beta, bias[i / 2 % 2], multiply(alpha, values[i]));
     };
 #pragma unroll
     for (int row = 0; row < C::kTileM; row += kRowsPerRound<T>) {
-      if (row >= params_.tile_rows) break;
+      if (row >= params_.tile_rows) continue;
       const uint32_t buffer = buffer_ + turn_ * kBufferBytes;
       turn_ ^= 1;
       write_round<T>(buffer, row, finished);
@@ -65,12 +66,12 @@ class TileStore<Store::Transposing, C> {
   TCMM_DEVICE void write_round(uint32_t buffer, int first_row, Value value) const {
     const int lane = lane_index_here();
     const int first = first_row / 2;
-    const int count = min(kRowsPerRound<T>, C::kTileM - first_row) / 2;
+    constexpr int kCount = kRowsPerRound<T> / 2;
     if constexpr (sizeof(T) == 2) {
       const uint32_t line = buffer + (lane / 16 * 8 + lane % 8) * kLineBytes +
                             ((warp_ % 4 * 2 + lane / 8 % 2) ^ lane % 8) * kChunkBytes;
 #pragma unroll
-      for (int i = 0; i < count; i += 8) {
+      for (int i = 0; i < kCount; i += 8) {
         uint32_t pairs[4];
 #pragma unroll
         for (int j = 0; j < 4; ++j)
@@ -83,7 +84,7 @@ class TileStore<Store::Transposing, C> {
       const uint32_t place = buffer + warp_ % 4 / 2 * (kBufferBytes / 2) + row * kLineBytes +
                              ((warp_ % 2 * 4 + lane / 16) ^ row) * kChunkBytes + lane / 4 % 4 * 4;
 #pragma unroll
-      for (int i = 0; i < count; ++i) {
+      for (int i = 0; i < kCount; ++i) {
         store_shared((place ^ i % 4 * kChunkBytes) + i % 2 * kLineBytes + i / 4 * kBoxBytes,
                      value(first + i));
       }

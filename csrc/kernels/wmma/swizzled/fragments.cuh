@@ -23,17 +23,18 @@ class FragmentReader {
     const int line = lane_index() % 8 + 8 * (T::kKMajor ? row / 8 + row_half : k_half);
     const int chunk = T::kKMajor ? k_half : row / T::kChunk + row_half;
 #pragma unroll
-    for (int i = 0; i < kAlongLine; ++i) addresses_[i] = first_tile + T::offset(line, chunk + 2 * i);
+    for (int i = 0; i < kAlongLine; ++i)
+      addresses_[i] = first_tile + T::offset(line, chunk + 2 * i);
   }
 
   /// Reads the warp's fragment `index` for `step`. Both count 16 elements.
   TCMM_DEVICE void read(Fragment& fragment, uint32_t stage, int index, int step) const {
     const uint32_t address = addresses_[T::kKMajor ? step : index] + stage +
                              (T::kKMajor ? index : step) * 16 * T::kLineBytes;
-#define TCMM_LDMATRIX(modifier)                                                              \
+#define TCMM_LDMATRIX(modifier)                                                               \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" modifier ".shared.b16 {%0, %1, %2, %3}, [%4];" \
-               : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])  \
-               : "r"(address)                                                                \
+               : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])   \
+               : "r"(address)                                                                 \
                : "memory")
     if constexpr (T::kKMajor) {
       TCMM_LDMATRIX("");
@@ -66,12 +67,13 @@ struct WarpSums {
   /// Adds 16 elements of K to block (i, j). `b` holds block j and its neighbour.
   template <bool kBfloat>
   TCMM_DEVICE void multiply(int i, int j, const Fragment& a, const Fragment& b) {
-    float(&sums)[4] = blocks[i][j];
-#define TCMM_MMA(type)                                                                      \
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                       \
-               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"       \
-               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                 \
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[j % 2 * 2]), "r"(b[j % 2 * 2 + 1]))
+    float (&sums)[4] = blocks[i][j];
+#define TCMM_MMA(type)                                                                \
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[j % 2 * 2]),       \
+                 "r"(b[j % 2 * 2 + 1]))
     if constexpr (kBfloat) {
       TCMM_MMA("bf16");
     } else {

@@ -21,14 +21,16 @@ class Loader {
 
   TCMM_DEVICE Loader(const Operand& operand, const BatchIndex& batch, int row, int k,
                      uint32_t first_tile)
-      : source_(elements<uint16_t>(operand.matrix) + operand.matrix.offset(batch, row, k) + place()),
+      : source_(elements<uint16_t>(operand.matrix) + operand.matrix.offset(batch, row, k) +
+                place()),
         pitch_((T::kKMajor ? operand.matrix.row_stride : operand.matrix.col_stride) / T::kChunk),
         target_(first_tile + T::offset(line(), place() / T::kChunk)),
         rows_left_(operand.rows - row - (T::kKMajor ? 0 : place())) {
     // Repeating the last row of a K-major operand is cheaper than testing each copy.
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass)
-      lines_[pass] = kChunkBytes * min(line() + pass * kLineStep, T::kKMajor ? rows_left_ - 1 : T::kK);
+      lines_[pass] =
+          kChunkBytes * min(line() + pass * kLineStep, T::kKMajor ? rows_left_ - 1 : T::kK);
   }
 
   /// Starts copy `index` of a tile other than the last. A chunk that crosses the end of an M- or

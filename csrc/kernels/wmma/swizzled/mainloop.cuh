@@ -21,7 +21,8 @@ class Mainloop {
         load_b_(gemm.b, batch, work.col, work.k_begin * kTile.k, shared + A::kBytes),
         read_a_(shared, Sums::row()),
         read_b_(shared + A::kBytes, Sums::col()),
-        k_left_(static_cast<int>(min(int64_t{gemm.k} - work.k_begin * kTile.k, int64_t{work.k_tiles} * kTile.k))) {}
+        k_left_(static_cast<int>(
+            min(int64_t{gemm.k} - work.k_begin * kTile.k, int64_t{work.k_tiles} * kTile.k))) {}
 
   TCMM_DEVICE void run(Sums& sums) {
     wait_for_previous_kernel();
@@ -37,8 +38,8 @@ class Mainloop {
 #pragma unroll
     for (int i = 0; i < kReads; ++i) read(fragments[0], i, 0);
 
-    // The inner loop runs first while there are whole tiles to copy, and then to the end. That keeps
-    // the last tile, which alone may be ragged, out of its code.
+    // The inner loop runs first while there are whole tiles to copy, and then to the end. That
+    // keeps the last tile, which alone may be ragged, out of its code.
 #pragma unroll 1
     do {
       copy_if_last();
@@ -70,7 +71,9 @@ class Mainloop {
   };
 
   /// The first of the copies that `step` starts. The last step starts none.
-  static TCMM_DEVICE int first_copy(int step) { return min(step, kSteps - 1) * kCopies / (kSteps - 1); }
+  static TCMM_DEVICE int first_copy(int step) {
+    return min(step, kSteps - 1) * kCopies / (kSteps - 1);
+  }
 
   TCMM_DEVICE void multiply_tile(Sums& sums, Fragments (&fragments)[2], bool copies) {
 #pragma unroll

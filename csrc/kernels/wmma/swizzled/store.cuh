@@ -21,7 +21,8 @@ TCMM_DEVICE void store_by_strips(const Sums& sums, const Output& output, const P
       for (int i = 0; i < 2 * kBlocks; ++i) {
         const float* pair =
             sums.blocks[fixed / kStrips][fixed % kStrips * kBlocks + i / 2] + i % 2 * 2;
-        float& target = strip.values[lane_index() / 4 + i % 2 * 8][i / 2 * 8 + lane_index() % 4 * 2];
+        float& target =
+            strip.values[lane_index() / 4 + i % 2 * 8][i / 2 * 8 + lane_index() % 4 * 2];
         reinterpret_cast<float2&>(target) = {pair[0], pair[1]};
       }
     });
@@ -59,13 +60,13 @@ TCMM_DEVICE void scale_and_add_bias(Sums& sums, const Output& output, const Posi
     const int owner = 4 * j + lane_index() % 4;
     const float bias[] = {__shfl_sync(kAllLanes, mine[0], owner),
                           __shfl_sync(kAllLanes, mine[1], owner)};
-    for_each_in_block_column(j,
-                             [&](float& sum, int odd) { sum = multiply_add(beta, bias[odd], sum); });
+    for_each_in_block_column(
+        j, [&](float& sum, int odd) { sum = multiply_add(beta, bias[odd], sum); });
   }
 }
 
-/// Rounds the sums to half precision, and stores them in whole chunks. Rows must be aligned, and N a
-/// multiple of 8. A turn through shared memory gives each store four whole cache lines.
+/// Rounds the sums to half precision, and stores them in whole chunks. Rows must be aligned, and N
+/// a multiple of 8. A turn through shared memory gives each store four whole cache lines.
 template <class Sums>
 TCMM_DEVICE void store_chunks(const Sums& sums, const Output& output, const Position& at,
                               char* shared) {
@@ -74,14 +75,14 @@ TCMM_DEVICE void store_chunks(const Sums& sums, const Output& output, const Posi
   const int lane = lane_index();
   const auto stage_as = [&]<class Half>(Half) {
 #pragma unroll
-  for (int j = 0; j < Sums::kAcross; ++j) {
-    char* first = staging + T::offset(lane / 4, j) + lane % 4 * sizeof(uint32_t);
+    for (int j = 0; j < Sums::kAcross; ++j) {
+      char* first = staging + T::offset(lane / 4, j) + lane % 4 * sizeof(uint32_t);
 #pragma unroll
-    for (int i = 0; i < 2 * Sums::kDown; ++i) {
-      const float* pair = sums.blocks[i / 2][j] + i % 2 * 2;
-      *reinterpret_cast<uint32_t*>(first + i * 8 * T::kLineBytes) = pack<Half>(pair[0], pair[1]);
+      for (int i = 0; i < 2 * Sums::kDown; ++i) {
+        const float* pair = sums.blocks[i / 2][j] + i % 2 * 2;
+        *reinterpret_cast<uint32_t*>(first + i * 8 * T::kLineBytes) = pack<Half>(pair[0], pair[1]);
+      }
     }
-  }
   };
   output.matrix.dtype == Dtype::BF16 ? stage_as(__nv_bfloat16{}) : stage_as(__half{});
   __syncwarp();
@@ -91,7 +92,8 @@ TCMM_DEVICE void store_chunks(const Sums& sums, const Output& output, const Posi
   const int chunk = lane % T::kPanelChunks;
   const int col = at.col + chunk * T::kChunk;
   const int rows_left = col < output.n ? output.m - at.row - row : 0;
-  uint16_t* target = elements<uint16_t>(output.matrix) + output.matrix.offset(at.batch, at.row + row, col);
+  uint16_t* target =
+      elements<uint16_t>(output.matrix) + output.matrix.offset(at.batch, at.row + row, col);
 #pragma unroll
   for (int i = 0; i < T::kRows; i += kRowStep) {
     const char* source = staging + T::offset(row + i % 8, chunk) + i / 8 * 8 * T::kLineBytes;

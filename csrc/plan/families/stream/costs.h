@@ -7,22 +7,22 @@ namespace tcmm::stream {
 
 /// An "extra" is a fraction of the time that it adds to.
 struct Costs {
-  double dram = 1.25;  ///< The DRAM time, as a multiple of the common one
-  double sm_read = 10;  ///< For each megabyte that one SM loads
+  double dram = 1.25;            ///< The DRAM time, as a multiple of the common one
+  double sm_read = 10;           ///< For each megabyte that one SM loads
   double short_run_dram = 0.05;  ///< Extra DRAM time for each further piece of a cache line
-  double short_run_step = 0.3;  ///< Extra SM time of a step, for the same
-  double element_step = 0.5;  ///< Extra SM time of a step that cannot load vectors
-  double half_latency = 0.3;  ///< Extra latency of a step that stages half precision
-  double join = 0.04;  ///< For each halving of the threads that split K
-  double reduction = 0.8;  ///< The time of the reduction, as a multiple of the common one
+  double short_run_step = 0.3;   ///< Extra SM time of a step, for the same
+  double element_step = 0.5;     ///< Extra SM time of a step that cannot load vectors
+  double half_latency = 0.3;     ///< Extra latency of a step that stages half precision
+  double join = 0.04;            ///< For each halving of the threads that split K
+  double reduction = 0.8;        ///< The time of the reduction, as a multiple of the common one
 };
 
 /// A step is one iteration of the loop over K. Its loads are all in flight together.
 struct ConfigCosts {
-  double start_up;  ///< A launch that does almost nothing
-  double step;  ///< An SM's time for a block's step
-  double step_latency;  ///< A block's time for a step, however idle its SM is
-  double finish;  ///< An SM's time for the rest of a block
+  double start_up;        ///< A launch that does almost nothing
+  double step;            ///< An SM's time for a block's step
+  double step_latency;    ///< A block's time for a step, however idle its SM is
+  double finish;          ///< An SM's time for the rest of a block
   double finish_latency;  ///< A block's time for the same
 };
 

@@ -37,12 +37,12 @@ BlockWork sliced_work(const Task& task, const Choice& choice) {
   const int64_t rows = int64_t{kThreads / slices} * kQuad;
   // Lines that the block reads whole follow one another.
   const bool whole_lines = wide.k_major ? step >= task.k : rows >= wide_rows(task);
-  return {.steps = steps,
-          .rows = product(std::min(rows, wide_rows(task)) +
-                          std::min<int64_t>(config.tile.n, narrow_rows(task))),
-          .run_bytes =
-              whole_lines ? kCacheLine : product(wide.k_major ? slices * kQuad : rows, size),
-          .loads_vectors = wide.aligned};
+  return {
+      .steps = steps,
+      .rows = product(std::min(rows, wide_rows(task)) +
+                      std::min<int64_t>(config.tile.n, narrow_rows(task))),
+      .run_bytes = whole_lines ? kCacheLine : product(wide.k_major ? slices * kQuad : rows, size),
+      .loads_vectors = wide.aligned};
 }
 
 BlockWork outer_work(const Task& task, const Config& config) {

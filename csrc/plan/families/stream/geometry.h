@@ -71,7 +71,8 @@ constexpr int slices_of(const Task& task, const Choice& choice) {
   const Config& config = choice.config();
   if (is_mma(config)) return kWarps;
   if (is_dot(config)) return kDotThreads / covering(wide_rows(task), kDotThreads / 32);
-  const int groups = covering(ceil_div(wide_rows(task), kQuad), wide_access(task).k_major ? 16 : 32);
+  const int groups =
+      covering(ceil_div(wide_rows(task), kQuad), wide_access(task).k_major ? 16 : 32);
   return std::min(kThreads / groups, most_slices(config));
 }
 

@@ -34,6 +34,7 @@ struct Rules final : FamilyRules {
   }
 
   Bound bound(const Candidate& plain) const override {
+    if (is_async(plain.config)) return {};
     return {plain, plain.model.tiled_configs[plain.choice.config_index]};
   }
 

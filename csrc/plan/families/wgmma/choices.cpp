@@ -111,7 +111,7 @@ void add_swapped(const Task& task, const Gpu& gpu, Choice choice, std::vector<Ch
   for (const int extra_waves : {0, 1}) {
     const int taller = choice.rows;
     fit_rows(task, gpu, extra_waves, choice);
-    if (extra_waves > 0 && (choice.rows == taller || choice.rows < 2 * kFewestSwappedRows)) return;
+    if (extra_waves > 0 && (choice.rows == taller || choice.rows == kFewestSwappedRows)) return;
     if (!fits_in_a_grid(task, choice)) return;
     choices.push_back(choice);
     add_blocked_raster(task, gpu, choice, choices);

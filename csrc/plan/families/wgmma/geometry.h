@@ -18,7 +18,7 @@ constexpr int kStagingBytesPerWarp = 4096;
 
 /// The heights that a swapped tile may have.
 constexpr int kSwappedRowStep = 8;
-constexpr int kFewestSwappedRows = 32;
+constexpr int kFewestSwappedRows = 64;
 
 constexpr int consumer_warpgroups(const Config& config) {
   return config.schedule == KernelSchedule::PingPong ? 2 : config.subtiles();
