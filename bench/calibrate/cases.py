@@ -14,7 +14,7 @@ LARGEST = 16384
 
 # dtype, form, how many, and the range of M, N and K
 KINDS = [
-    ("bfloat16", "plain", 150, 1, LARGEST),
+    ("bfloat16", "plain", 110, 1, LARGEST),
     ("bfloat16", "plain", 24, 256, 8192),
     ("bfloat16", "gelu", 16, 32, 8192),
     ("bfloat16", "wide", 14, 128, 8192),
@@ -41,9 +41,10 @@ BATCH_ELEMENTS = 2e7
 # At real models' widths
 SERVING_BATCHES = 56
 EPILOGUE_LAYERS = 10  # Of each form
-FLOAT32_LAYERS = 12  # Each is three products, in float32 and again in TF32
+FLOAT32_LAYERS = 8  # Each is three products, in float32 and again in TF32
 FLOAT32_GRADIENTS = 8
-THIN_PRODUCTS = 16  # In each dtype
+THIN_PRODUCTS = 24  # In each dtype
+ANY_CALLS = 52  # In float32, and again in TF32; half as many in bfloat16 and float64
 
 Case = tuple[object, ...]
 
@@ -56,18 +57,23 @@ def case_of(call: ProductCall) -> Case:
 def draw_calls(seed: int) -> Iterator[ProductCall]:
     """Calls of the kinds that the benchmark times. No seed gives the benchmark's own."""
     bf16, float32, float64 = (Draws("fit", seed, d) for d in ("bfloat16", "float32", "float64"))
+    tf32 = Draws("fit", seed, "float32", "tf32")
     for _ in range(SERVING_BATCHES):
         yield bf16.serving_batch()
     for form in ("residual", "wide") * EPILOGUE_LAYERS:
         yield bf16.rows_by_weight(form, 129, LARGEST, 256)
     yield from bf16.thin(THIN_PRODUCTS)
     yield from float32.layers(FLOAT32_LAYERS)
-    yield from Draws("fit", seed, "float32", "tf32").layers(FLOAT32_LAYERS)
+    yield from tf32.layers(FLOAT32_LAYERS)
     for _ in range(FLOAT32_GRADIENTS):
         m, n = float32.size(64, 1024, 64), float32.size(64, 1024, 64)
         yield float32.call("wgrad", "TN", m, n, float32.size(8192, 65536, 256))
     yield from float32.thin(THIN_PRODUCTS)
     yield from float64.thin(THIN_PRODUCTS)
+    yield from bf16.sweep(ANY_CALLS // 2)
+    yield from float32.sweep(ANY_CALLS)
+    yield from tf32.sweep(ANY_CALLS)
+    yield from float64.sweep(ANY_CALLS // 2)
 
 
 def draw(seed: int) -> Iterator[Case]:

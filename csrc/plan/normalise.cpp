@@ -71,12 +71,7 @@ void normalise(Problem& problem) {
   const Matrix& out = problem.out;
   const bool column_major =
       problem.m > 1 && out.row_stride == 1 && (problem.n == 1 || out.col_stride != 1);
-  // float32 has a tile for few rows but none for few columns. Transposing makes the output
-  // column-major, which costs little when K is long.
-  const bool ours_in_fp32 =
-      problem.a.dtype == Dtype::F32 && problem.options.precision != Precision::Tf32;
-  const bool few_columns = ours_in_fp32 && problem.n <= 16 && problem.m > 64 && problem.k >= 64;
-  if (column_major || few_columns) transpose(problem);
+  if (column_major) transpose(problem);
 }
 
 }  // namespace tcmm

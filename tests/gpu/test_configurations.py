@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.support import paths
-from tests.support.case import only_copies_slabs, only_gates
+from tests.support.case import only_copies_slabs, only_gates, swaps
 from tests.support.checking import check
 from tests.support.tensors import small_integers
 from tests.support.variants import UNSPLIT, epilogues, layouts
@@ -76,12 +76,16 @@ def test_epilogues(config, served, split_option):
 
 def test_the_forced_configuration_is_the_one_planned(config, served):
     for path in served(config.name):
-        for size in (1, 300):
+        for size in (1, 304):
             square = small_integers(size, size, dtype=path.dtype)
             plan = path.explain(square, square)
             assert plan.kernel == config.family, (path, size)
             # On a task that it does not suit, a specialised configuration forces only its family.
-            is_unsuited = only_gates(config.name) or (only_copies_slabs(config.name) and size > 1)
+            is_unsuited = (
+                only_gates(config.name)
+                or (only_copies_slabs(config.name) and size > 1)
+                or swaps(config.name) and size == 1
+            )
             assert (plan.config == config.name) != is_unsuited, (path, size, plan.config)
 
 

@@ -86,6 +86,11 @@ def only_copies_slabs(kernel):
     return (kernel or "").startswith("tiny_") and "_direct_" not in kernel
 
 
+def swaps(kernel):
+    """Whether `kernel` swaps its operands, and so needs a K-major A and an aligned output."""
+    return "_swapped" in (kernel or "")
+
+
 def as_gated(case):
     """The nearest case that a gated configuration takes, with aligned weights and output."""
     return Case(

@@ -10,6 +10,9 @@ bool is_tiny_batch(const Task& task) {
   return task.slabs && task.matrices >= 256 && std::max({task.m, task.n, task.k}) <= 16;
 }
 
+/// Such a product is bound by memory, and so needs no fast float64 arithmetic.
+bool is_thin(const Task& task) { return std::min({task.m, task.n, task.k}) <= 32; }
+
 struct Rules final : FamilyRules {
   const char* claim(const Task& task, const Gpu& gpu) const override {
     if (is_complex(task.dtype)) {
@@ -22,8 +25,8 @@ struct Rules final : FamilyRules {
       return is_tiny_batch(task) ? nullptr
                                  : "TF32 is permitted, and only cuBLAS has it on this GPU";
     }
-    if (task.dtype == Dtype::F64 && !(gpu.capability == 90 && is_tiny_batch(task))) {
-      return "cuBLAS is faster in float64, except on batches of tiny matrices";
+    if (task.dtype == Dtype::F64 && !(gpu.capability == 90 && is_thin(task))) {
+      return "cuBLAS is faster in float64, except on thin products";
     }
     const bool tuned_for = gpu.capability <= 90 || gpu.capability / 10 == 12;
     return tuned_for ? nullptr : "tcmm has no kernel that keeps this GPU's tensor cores busy";
