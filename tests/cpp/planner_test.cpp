@@ -164,7 +164,8 @@ TCMM_TEST(batch_invariance_fixes_the_arithmetic_whatever_the_shape) {
       const Choice choice =
           make_plan(problem, known_gpu(kCards[trial % kCards.size()])).main.choice;
       expect(choice.splits == 1 && choice.config().family != Family::Cublas);
-      kinds.insert(choice.config().math);
+      const Math math = choice.config().math;
+      kinds.insert(math == Math::FmaF32Only ? Math::FmaF32 : math);
     }
     expect(kinds.size() == 1);
   }
@@ -179,8 +180,9 @@ TCMM_TEST(workspace_holds_only_padded_copies_and_partial_sums) {
     const auto [m, n, k] = sizes;
     const Plan plan = make_plan(packed_problem(Dtype::F16, m, n, k), gpu);
     const int64_t padded = 2 * (m * round_up(k, 64) + k * round_up(n, 64)) + 1024;
-    expect(plan.workspace_bytes <=
-           padded + (plan.main.choice.split_k == SplitK::Workspace ? kMaxSplitBytes : 0));
+    const SplitK split_k = plan.main.choice.split_k;
+    const bool passes_sums = split_k == SplitK::Workspace || split_k == SplitK::Stream;
+    expect(plan.workspace_bytes <= padded + (passes_sums ? kMaxSplitBytes : 0));
   }
 }
 

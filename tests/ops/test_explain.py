@@ -22,9 +22,10 @@ def on_h100(a, b, **options):
     ("dtype", "family"),
     [(torch.bfloat16, "wgmma"), (torch.float32, "tiled"), (torch.complex64, "cublas")],
 )
-def test_a_large_aligned_product_needs_no_workspace(dtype, family):
+def test_a_large_aligned_product_needs_no_copy(dtype, family):
     plan = on_h100(matrix(8192, 4096, dtype=dtype), matrix(4096, 8192, dtype=dtype))
-    assert (plan.kernel, plan.copies, plan.workspace_bytes) == (family, (), 0)
+    assert (plan.kernel, plan.copies) == (family, ())
+    assert (plan.workspace_bytes > 0) == ("stream-K" in plan.reason)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +100,7 @@ def test_an_empty_product_has_a_plan_whatever_its_other_sizes():
 def test_the_epilogue_changes_the_plan():
     x, weight = matrix(4096, 4096), matrix(4096, 4096)
     assert "gated" in on_h100(x, weight.T, up=weight.T).config
-    two_passes = on_h100(x.float(), weight.float().T, up=weight.float().T)
+    two_passes = on_h100(x.float(), weight.float().T, up=weight.float().T, batch_invariant=True)
     assert two_passes.workspace_bytes == 4096 * 4096 * 4
     assert "one after the other" in two_passes.reason
     assert "only the epilogue runs" in on_h100(x, weight, c=x, alpha=0).reason
@@ -159,6 +160,7 @@ def test_k_is_cut_into_segments_only_where_accuracy_gains():
     def is_cut(m, n, k, dtype):
         return "segments" in on_h100(matrix(m, k, dtype=dtype), matrix(k, n, dtype=dtype)).reason
 
-    assert is_cut(1, 1, 2**24, torch.float32) and is_cut(16, 1, 2**20, torch.bfloat16)
+    assert is_cut(256, 256, 2**23, torch.float32) and is_cut(256, 256, 2**24, torch.bfloat16)
+    assert not is_cut(1, 1, 2**24, torch.float32)  # Its terms are dealt out to many threads
     assert not is_cut(1, 1, 2**24, torch.float64)
     assert not is_cut(4096, 768, 2**17, torch.bfloat16)

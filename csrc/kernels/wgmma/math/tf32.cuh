@@ -15,7 +15,7 @@ struct IssueTf32 {
       stages.template issue_stages<MmaInput::Tf32>(accum, k_tiles, continues, continues);
     } else {
       const Transposer<C> transposer;
-      visit_bits<2>(params.variant, [&]<int kBits>(std::integral_constant<int, kBits>) {
+      visit_bits<2>(params.variant, [&]<int kBits>(std::integral_constant<int, kBits>) __attribute__((always_inline)) {
         using V = Variant<kBits>;
         if constexpr (V::kKMajorA || !C::kSwaps)
           stages.template issue_stages<MmaInput::Tf32>(accum, k_tiles, continues, continues, [&] {
