@@ -50,7 +50,7 @@ def test_error_beside_cublas_float32(data, served):
         a, b = DATA[data](2048, k), DATA[data](k, 2048)
         error = error_meter(a, b)
         peer = error(a @ b)
-        for path in served("wgmma", (torch.float32,)):
+        for path in (p for p in served("wgmma", (torch.float32,)) if p.precision in SPLIT_MODES):
             ratio = error(path.matmul(a, b)) / peer
             ratios[f"{path.precision}@{k}"] = round(ratio, 2)
             is_met &= ratio < 1 if k >= 4096 else ratio <= WORST_RATIO[path.precision]

@@ -84,7 +84,7 @@ def test_tiny_complex_batches_with_conjugates_and_coefficients(dtype, side):
         with torch_tcmm.record() as products, torch_tcmm.override():
             plain = left @ right
             scaled = torch.baddbmm(addend, left, right, alpha=alpha, beta=beta)
-        assert {call.kernel for call in products} == {"tiny"}
+        assert {call.kernel.partition("_")[0] for call in products} == {"tiny"}
         expect_equal(plain, product(left, right))
         expect_equal(scaled, alpha * product(left, right) + beta * addend)
 

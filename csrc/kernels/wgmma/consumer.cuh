@@ -36,14 +36,22 @@ class Consumer {
                         work.col + (C::kSwaps ? share : 0),
                         params_.splits_in_cluster ? 0 : work.split};
       Warps::multiply(params_, barriers_, mainloop_, store_, accum_, work.k_tiles, at, wave);
-      if (Warps::reduce(params_, accum_, shared_, warp_, item, work.split, at))
-        store_.store(accum_, at);
+      if (!Warps::reduce(params_, accum_, shared_, warp_, item, work.split, at)) continue;
+      if constexpr (kHasShortcut) {
+        if (params_.has_shortcut && item_after<C>(gemm, item) >= gemm.stream.items())
+          return store_.store_by_shortcut(accum_, at);
+      }
+      store_.store(accum_, at);
     }
     store_.drain();
   }
 
  private:
   using Warps = WarpScheduleOf<C>;
+
+  /// The widest tile has no register to spare for it.
+  static constexpr bool kHasShortcut =
+      C::kStore == Store::Linear && C::kSchedule == KernelSchedule::Cooperative && C::kTileN < 256;
 
   const Params& params_;
   const Barriers barriers_;

@@ -75,6 +75,7 @@ struct Params {
   uint64_t store_policy;
   bool splits_in_cluster;
   bool has_bias;
+  bool has_shortcut;  ///< Whole sums go out by TMA in the operands' width, with at most a bias
   bool lets_next_start;
   bool keeps_up_product;
   bool symmetric;  ///< The fp32 modes must give the same bits when A and B change places

@@ -31,6 +31,9 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
       .splits_in_cluster = choice.split_k == SplitK::Cluster,
       .has_bias = path != StorePath::General && gemm.output.epilogue.addend.present() &&
                   !adds_matrix(problem),
+      .has_shortcut = path == StorePath::Tma && choice.split_k != SplitK::Workspace &&
+                      !task.output.reads_matrix && problem.epilogue.alpha.is_one &&
+                      size_of(task.out_dtype) == size_of(task.dtype),
       .lets_next_start = lets_next_kernel_start(gemm.schedule.items(), choice, queue.gpu),
       .keeps_up_product = problem.up_product.present(),
       .symmetric = task.options.batch_invariant,

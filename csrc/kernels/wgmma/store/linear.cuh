@@ -16,7 +16,6 @@ class TileStore<Store::Linear, C> {
   TCMM_DEVICE void prepare(const Position& at) {
     write_held();
     fast_.fetch_bias(at);
-    if constexpr (kScaled && C::kRowBlocks == 1) scales_.fetch(params_, at);
   }
 
   TCMM_DEVICE void prefetch(const Position& at) { fast_.prefetch(at); }
@@ -31,13 +30,29 @@ class TileStore<Store::Linear, C> {
   }
 
   TCMM_DEVICE void store(typename C::Accumulators& accum, const Position& at) {
-    if constexpr (kScaled) {
-      // Ping-pong has no registers to spare for fetching ahead, and hides the wait.
-      if constexpr (C::kRowBlocks > 1) scales_.fetch(params_, at);
-      scales_.undo(accum);
-    }
+    if constexpr (C::kMath == Math::ScaledFp16) RowScales<C>(params_, at).undo(accum);
     if (params_.store_path != StorePath::General) return store_from_registers(accum, at);
     store_by_strips<C>(accum, params_, staging_.address(params_), at);
+  }
+
+  /// `store` and `drain` for a block's last tile, if `Params::has_shortcut`. Nothing hides this
+  /// epilogue, and the branches around what it does not need would take a quarter of a microsecond.
+  TCMM_DEVICE void store_by_shortcut(typename C::Accumulators& accum, const Position& at) {
+    static_assert(C::kMath != Math::ScaledFp16 && C::kRowBlocks == 1);
+    if (at.row < params_.gemm.output.m) {
+      fast_.add_bias(accum);
+      if constexpr (C::kTakesHalves) {
+#pragma unroll
+        for (int box = 0; box < Fast::kBoxes; ++box) {
+          Pairs pairs;
+          fast_.round_to_pairs(&accum[0][box * Fast::kValuesPerBox], pairs);
+          fast_.write_by_tma(kOut, {at.col, at.row, at.batch}, box, pairs);
+        }
+      } else {
+        fast_.write_floats(accum, at);
+      }
+    }
+    wait_for_store_sources<0>();
   }
 
   TCMM_DEVICE void drain() {
@@ -48,8 +63,6 @@ class TileStore<Store::Linear, C> {
  private:
   using Fast = RegisterStore<C>;
   using Pairs = typename Fast::Pairs;
-
-  static constexpr bool kScaled = C::kMath == Math::ScaledFp16;
 
   /// Boxes that would have to wait for a buffer stay in registers until the next tile is under way.
   /// Ping-pong hides that wait anyway.
@@ -122,7 +135,6 @@ class TileStore<Store::Linear, C> {
   const Params& params_;
   Staging staging_;
   Fast fast_;
-  RowScales<C> scales_;
   Pairs held_[std::max(kHeldBoxes, 1)] = {};
   Box held_origin_{};
   bool holding_ = false;

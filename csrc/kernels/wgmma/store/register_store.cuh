@@ -39,10 +39,14 @@ class RegisterStore {
   /// Applies alpha, the bias and the tile input. Call it only if `at` lies inside the output.
   TCMM_DEVICE void scale_and_add(typename C::Accumulators& accum, const Position& at) {
     if (!output_.epilogue.alpha.is_one) scale(accum);
-    if (params_.has_bias) bias_.add_to(accum, output_.epilogue);
+    add_bias(accum);
     if constexpr (C::kStore == Store::Linear) {
       if (params_.tile_input.present) tile_input_.add_to(accum, at);
     }
+  }
+
+  TCMM_DEVICE void add_bias(typename C::Accumulators& accum) const {
+    if (params_.has_bias) bias_.add_to(accum, output_.epilogue);
   }
 
   TCMM_DEVICE bool writes_floats() const {

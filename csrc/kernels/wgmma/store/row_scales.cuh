@@ -11,7 +11,7 @@ namespace tcmm::wgmma {
 template <class C>
 class RowScales {
  public:
-  TCMM_DEVICE void fetch(const Params& params, const Position& at) {
+  TCMM_DEVICE RowScales(const Params& params, const Position& at) {
     const auto largest = [&](const Copy& copy, int row) {
       return copy.ranges_of(at.batch)[min(row, copy.source.rows - 1)].largest;
     };

@@ -19,6 +19,7 @@ class TileStore<Store::Transposing, C> {
 
   TCMM_DEVICE void prepare(const Position& at) {
     if (params_.has_bias) fetch_bias(output_, at.batch, at.col + lane_index() / 4, 8, bias_);
+    wait_for_buffers<0>();
   }
 
   TCMM_DEVICE void store(typename C::Accumulators& accum, const Position& at) {
@@ -33,8 +34,17 @@ class TileStore<Store::Transposing, C> {
   static constexpr int kBufferBytes = 2 * kStagingBytesPerWarp;  ///< A warpgroup has two
   static constexpr int kBoxBytes = kSwappedRowStep * kLineBytes;
 
+  static constexpr int kBoxesPerWarp = kBufferBytes / kBoxBytes / 4;
+
   template <class T>
   static constexpr int kRowsPerRound = kBufferBytes / kWgmmaRows / sizeof(T);
+
+  /// Waits until TMA has read all but the last `kPending` boxes of each warp.
+  template <int kPending>
+  TCMM_DEVICE void wait_for_buffers() const {
+    wait_for_store_sources<kPending>();
+    sync_warpgroup(warp_ / 4);
+  }
 
   template <class T>
   TCMM_DEVICE void store_as(const float* values, const Position& at) {
@@ -51,12 +61,11 @@ class TileStore<Store::Transposing, C> {
 #pragma unroll
     for (int row = 0; row < C::kTileM; row += kRowsPerRound<T>) {
       if (row >= params_.tile_rows) continue;
-      const uint32_t buffer = buffer_ + turn_ * kBufferBytes;
-      turn_ ^= 1;
+      const int round = row / kRowsPerRound<T>;
+      const uint32_t buffer = buffer_ + round % 2 * kBufferBytes;
+      if (round >= 2) wait_for_buffers<kBoxesPerWarp>();
       write_round<T>(buffer, row, finished);
       fence_for_async_reads();
-      // Past the barrier, the other buffer is free too.
-      wait_for_store_sources<0>();
       sync_warpgroup(warp_ / 4);
       if (elect_one()) send_round<T>(buffer, row, at);
     }
@@ -91,13 +100,12 @@ class TileStore<Store::Transposing, C> {
     }
   }
 
-  /// Each warp sends two of the buffer's eight boxes.
   template <class T>
   TCMM_DEVICE void send_round(uint32_t buffer, int first_row, const Position& at) const {
     constexpr int kDown = kRowsPerRound<T> / kSwappedRowStep;
     const int first_col = at.col - warp_ % 4 * 16;
 #pragma unroll
-    for (int box = warp_ % 4, turn = 0; turn < 2; ++turn, box += 4) {
+    for (int box = warp_ % 4, turn = 0; turn < kBoxesPerWarp; ++turn, box += 4) {
       const int row = first_row + box % kDown * kSwappedRowStep;
       const int col = first_col + box / kDown * (kLineBytes / static_cast<int>(sizeof(T)));
       if (row < params_.tile_rows) {
@@ -111,7 +119,6 @@ class TileStore<Store::Transposing, C> {
   const Output& output_;
   int warp_;
   uint32_t buffer_;
-  uint32_t turn_ = 0;
   uint32_t bias_[2] = {};
 };
 

@@ -48,7 +48,6 @@ constexpr PerConfig<AsyncCosts, is_async> kAsyncCosts{{
     {"tiled_async_128x64", {3.8, 1.24, 0.3, 0.65}},
     {"tiled_async_64x128", {4.5, 1.16, 0.45, 0.95}},
     {"tiled_async_128x96", {4.2, 1.85, 0.35, 1.1}},
-    {"tiled_async_128x128", {4.5, 2.33, 0.47, 2}},
 }};
 // clang-format on
 

@@ -20,10 +20,11 @@ constexpr bool is_padded(const Config& config) {
   return config.family == Family::Wmma && !is_swizzled(config);
 }
 
-/// Whether the epilogue runs in registers and stores 16 bytes at a time, which asks the same of the
-/// output as TMA does.
+/// Whether alpha and a bias are applied in registers, and half precision is stored 16 bytes at a
+/// time. That asks the same alignment of the output as TMA does.
 constexpr bool stores_chunks(const Task& task, const Choice& choice) {
-  return store_path(task, choice) == StorePath::Tma;
+  return store_path(task, choice) == StorePath::Tma && is_half(task.out_dtype) &&
+         !task.output.reads_matrix && choice.split_k == SplitK::None;
 }
 
 template <int kConfig>
