@@ -24,16 +24,17 @@ class Constant:
     span: tuple[int, int]  # Of its number in the file
 
 
+def members_of_structs(source: str) -> dict[str, list[str]]:
+    return {name: re.findall(r"double (\w+)", body) for name, body in STRUCT.findall(source)}
+
+
 def read_constants(folder: Path = PLAN) -> list[Constant]:
     """In the order of the library's `built_costs`."""
     sources = {path: path.read_text() for path in sorted(folder.rglob("costs.h"))}
-    members = {
-        name: re.findall(r"double (\w+)", body)
-        for text in sources.values()
-        for name, body in STRUCT.findall(text)
-    }
+    shared = members_of_structs(sources[folder / "cost/costs.h"])
     constants = []
     for path, text in sources.items():
+        members = shared | members_of_structs(text)
         owner, columns = "", []
         for item in ITEM.finditer(text):
             if item["namespace"]:

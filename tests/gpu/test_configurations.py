@@ -84,8 +84,7 @@ def test_the_forced_configuration_is_the_one_planned(config, served):
             is_unsuited = (
                 only_gates(config.name)
                 or (only_copies_slabs(config.name) and size > 1)
-                or (swaps(config.name)
-                and size == 1)
+                or (swaps(config.name) and size == 1)
             )
             assert (plan.config == config.name) != is_unsuited, (path, size, plan.config)
 

@@ -1,4 +1,4 @@
-"""Multicast, blocked rasters, split-K within a cluster, stream-K, and batches on the tiny family."""
+"""Multicast, blocked rasters, split-K within a cluster, stream-K, and tiny batches."""
 
 import pytest
 

@@ -6,40 +6,40 @@ namespace tcmm {
 
 /// Memory traffic, and the kernels that run before and after a GEMM.
 struct CommonCosts {
-  double dram_read = 0.2549;          ///< For each megabyte of the operands
-  double dram_write = 0.2508;         ///< For each megabyte of the output
-  double copy_start_up = 2.154;       ///< To launch the copy of one or both operands
-  double realign_copy = 0.634;        ///< For each megabyte of a copy that keeps the layout
-  double scaling_start_up = 4;        ///< Added for each operand that is scaled to fp16
-  double scale_rows = 0.5;            ///< For each megabyte of one that is K-major
-  double scale_columns = 0.9;         ///< For each megabyte of any other, which is read twice
-  double gather_copy = 0.2984;        ///< For each megabyte of any other copy
-  double reduction_start_up = 1.689;  ///< To launch the split-K reduction
-  double reduction_split = 0.02168;   ///< For each split that it adds
-  double reduction_bytes = 0.5318;    ///< For each megabyte of partial sums
+  double dram_read = 0.2811;          ///< For each megabyte of the operands
+  double dram_write = 0.2895;         ///< For each megabyte of the output
+  double copy_start_up = 2.582;       ///< To launch the copy of one or both operands
+  double realign_copy = 0.6337;       ///< For each megabyte of a copy that keeps the layout
+  double scaling_start_up = 5.087;    ///< Added for each operand that is scaled to fp16
+  double scale_rows = 0.5528;         ///< For each megabyte of one that is K-major
+  double scale_columns = 0.8443;      ///< For each megabyte of any other, which is read twice
+  double gather_copy = 0.5827;        ///< For each megabyte of any other copy
+  double reduction_start_up = 1.429;  ///< To launch the split-K reduction
+  double reduction_split = 0.005365;  ///< For each split that it adds
+  double reduction_bytes = 0.5898;    ///< For each megabyte of partial sums
 };
 
 /// For kernels whose blocks walk tiles along K. An "extra" is a fraction of the time or the bytes
 /// that it adds to.
 struct TileCosts {
-  double late_start = 0.41;         ///< Added when the next kernel has no room to set up early
-  double crowding = 0.2456;         ///< Extra blocks on the busiest SM, when SMs have room to spare
-  double sm_read = 5.171;           ///< For each megabyte that one SM loads
-  double l2_energy = 0.1094;        ///< For each megabyte from L2, at the power limit
-  double l2_crossbar = 0.3194;      ///< For each megabyte that crosses from L2 to the GPCs
-  double dram_idle_sms = 0.2053;    ///< Extra DRAM time, times the ratio of idle to busy SMs
-  double dram_waves = 0.2063;       ///< Extra DRAM time when an SM runs several tiles
-  double odd_pitch = 0.8831;        ///< Extra bytes when lines start anywhere in a 32-byte sector
-  double odd_sector_pitch = 0.296;  ///< Extra bytes when they start on sectors, not cache lines
-  double word_latency = 0.5185;     ///< Extra latency of loads that are aligned to 4 bytes only
-  double element_latency = 4.697;   ///< Extra latency of loads that are not aligned to 4 bytes
-  double element_step = 0.000192;   ///< Extra SM time of those loads
-  double activation = 0.7151;       ///< Extra time of an epilogue with an activation
-  double matrix_input = 0.9713;     ///< Extra time of an epilogue that reads an M x N matrix
-  double later_store = 1.539;       ///< Each further wave's epilogue, as a multiple of `store`
-  double store_issue = 0.6912;      ///< The share of an epilogue that stalls the SM's other blocks
-  double stream_start_up = 1.5;     ///< To join the parts of a tile that stream-K has cut
-  double stream_part = 0.8;         ///< For each 128 x 128 accumulators of each of those parts
+  double late_start = 0.5951;     ///< Added when the next kernel has no room to set up early
+  double crowding = 0.2366;       ///< Extra blocks on the busiest SM, when SMs have room to spare
+  double sm_read = 4.211;         ///< For each megabyte that one SM loads
+  double l2_energy = 0.1083;      ///< For each megabyte from L2, at the power limit
+  double l2_crossbar = 0.2977;    ///< For each megabyte that crosses from L2 to the GPCs
+  double dram_idle_sms = 0.1584;  ///< Extra DRAM time, times the ratio of idle to busy SMs
+  double dram_waves = 0.07485;    ///< Extra DRAM time when an SM runs several tiles
+  double odd_pitch = 0.3956;      ///< Extra bytes when lines start anywhere in a 32-byte sector
+  double odd_sector_pitch = 0.2069;  ///< Extra bytes when they start on sectors, not cache lines
+  double word_latency = 0.4081;      ///< Extra latency of loads that are aligned to 4 bytes only
+  double element_latency = 4.463;    ///< Extra latency of loads that are not aligned to 4 bytes
+  double element_step = 0.0001919;   ///< Extra SM time of those loads
+  double activation = 0.7151;        ///< Extra time of an epilogue with an activation
+  double matrix_input = 0.7241;      ///< Extra time of an epilogue that reads an M x N matrix
+  double later_store = 1.564;        ///< Each further wave's epilogue, as a multiple of `store`
+  double store_issue = 0.9728;       ///< The share of an epilogue that stalls the SM's other blocks
+  double stream_start_up = 2.513;    ///< To join the parts of a tile that stream-K has cut
+  double stream_part = 1.028;        ///< For each 128 x 128 accumulators of each of those parts
 };
 
 /// For a configuration that launches one block per tile. A step is one K tile.

@@ -42,7 +42,8 @@ class Bias {
       for (int odd = 0; odd < 2; ++odd) {
         const float bias = __shfl_sync(kAllLanes, mine, group % 4 * 8 + lane_index() % 4 * 2 + odd);
 #pragma unroll
-        for (auto& block : accum) {
+        for (int i = 0; i < C::kRowBlocks; ++i) {  // nvcc may fail to unroll a range-for here
+          auto& block = accum[i];
           block[4 * group + odd] = multiply_add(beta, bias, block[4 * group + odd]);
           block[4 * group + odd + 2] = multiply_add(beta, bias, block[4 * group + odd + 2]);
         }

@@ -8,17 +8,17 @@
 namespace tcmm::tiled {
 
 struct Costs {
-  double word_loads = 0.1154;  ///< Extra time of a step that loads 4 bytes at a time
+  double word_loads = 0.127;  ///< Extra time of a step that loads 4 bytes at a time
 
   // The rest are for Load::Async.
-  double transposed_panel = 0.017;  ///< An SM's time for a K-major panel
-  double copied_panel = 0.07;       ///< The same for a panel that TMA cannot load
-  double copied_latency = 0.1;      ///< What the latter adds to the time of a block that is alone
-  double crowding = 0.6;            ///< The share of the empty places in a last wave that cost time
-  double join_start_up = 1;         ///< To join the parts of a tile that stream-K has cut
-  double join_part = 0.25;          ///< For each of those parts
-  double join_accumulator = 0.006;  ///< For each of a thread's accumulators in each part
-  double dram = 1.35;               ///< The factor on the time that DRAM takes
+  double transposed_panel = 0.009462;  ///< An SM's time for a K-major panel
+  double copied_panel = 0.04899;       ///< The same for a panel that TMA cannot load
+  double copied_latency = 0.04499;  ///< What the latter adds to the time of a block that is alone
+  double crowding = 0.2085;         ///< The share of the empty places in a last wave that cost time
+  double join_start_up = 1.284;     ///< To join the parts of a tile that stream-K has cut
+  double join_part = 0.333;         ///< For each of those parts
+  double join_accumulator = 0.007418;  ///< For each of a thread's accumulators in each part
+  double dram = 1.382;                 ///< The factor on the time that DRAM takes
 };
 
 /// A step is one K tile.
@@ -31,23 +31,23 @@ struct AsyncCosts {
 
 // clang-format off
 constexpr PerConfig<BlockCosts, loads_through_registers> kConfigCosts{{
-    {"tiled_16x128", {2.951, 0.6323, 0.6593, 0.2662, 0.1926}},
-    {"tiled_32x64", {2.809, 0.5533, 0.5681, 0.02479, 0.05453}},
-    {"tiled_64x64", {3.348, 0.4188, 0.5287, 0.1631, 0.07214}},
-    {"tiled_128x128", {5.463, 0.7985, 0.5691, 0.004769, 0.228}},
-    {"tiled_256x128", {4.111, 1.434, 0.01329, 0.1194, 3.361}},
-    {"tiled_f64", {1.8, 0.447, 0.5, 0.223, 0.741}},
-    {"tiled_i32", {3.599, 0.4777, 0.01281, 0.007135, 0.001035}},
-    {"tiled_i64", {5.872, 1.76, 0.2217, 1.632, 0.01055}},
+    {"tiled_16x128", {1.856, 0.6367, 0.9418, 0.2279, 0.2114}},
+    {"tiled_32x64", {2.435, 0.511, 0.673, 0.02474, 0.2982}},
+    {"tiled_64x64", {2.389, 0.4256, 0.6278, 0.1428, 0.5321}},
+    {"tiled_128x128", {5.739, 0.7733, 0.7421, 0.004769, 0.4364}},
+    {"tiled_256x128", {2.911, 1.436, 0.0133, 0.1194, 4.729}},
+    {"tiled_f64", {1.676, 0.5478, 0.482, 0.223, 1.424}},
+    {"tiled_i32", {4.846, 0.5539, 0.01281, 0.007135, 0.001035}},
+    {"tiled_i64", {4.513, 2.373, 0.2217, 1.828, 0.01055}},
 }};
 
 constexpr PerConfig<AsyncCosts, is_async> kAsyncCosts{{
-    {"tiled_async_32x64", {3.2, 0.385, 0.22, 0.25}},
-    {"tiled_async_128x32", {3.5, 0.675, 0.33, 0.45}},
-    {"tiled_async_64x64", {3.5, 0.675, 0.3, 0.4}},
-    {"tiled_async_128x64", {3.8, 1.24, 0.3, 0.65}},
-    {"tiled_async_64x128", {4.5, 1.16, 0.45, 0.95}},
-    {"tiled_async_128x96", {4.2, 1.85, 0.35, 1.1}},
+    {"tiled_async_32x64", {1.932, 0.4209, 0.2809, 0.4537}},
+    {"tiled_async_128x32", {2.788, 0.7126, 0.361, 0.7259}},
+    {"tiled_async_64x64", {1.895, 0.7016, 0.3324, 0.6184}},
+    {"tiled_async_128x64", {4.265, 1.285, 0.3901, 0.5927}},
+    {"tiled_async_64x128", {2.569, 1.236, 0.5576, 1.107}},
+    {"tiled_async_128x96", {3.977, 1.854, 0.3339, 0.6506}},
 }};
 // clang-format on
 

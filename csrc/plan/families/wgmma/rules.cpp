@@ -17,6 +17,11 @@ struct Rules final : FamilyRules {
   }
 
   bool is_considered(const Config& config, const Task& task, const Gpu& /*gpu*/) const override {
+    // PyTorch keeps all of float32's bits in a product with a vector, whatever its TF32 setting.
+    if (config.facts().precision == Precision::Tf32 && std::min(task.m, task.n) == 1 &&
+        !task.options.batch_invariant) {
+      return false;
+    }
     // Copies for the fallback would run whatever the verdict.
     if (config.math == Math::ScaledFp16) return task.a.aligned && task.b.aligned;
     // With fewer rows than one warpgroup takes, there is no height to choose.
