@@ -12,6 +12,9 @@
 namespace tcmm {
 namespace {
 
+/// Configurations that only earlier releases had. A program that names one gets its family.
+constexpr std::array<std::string_view, 1> kRetiredConfigs{"wgmma_128x96"};
+
 template <class Enum>
 Enum parse(std::string_view option, std::string_view name, std::span<const Enum> allowed) {
   for (const Enum value : allowed) {
@@ -42,6 +45,8 @@ ForcedKernel parse_kernel(std::string_view name) {
       if (name == name_of(kernel)) return kernel;
     }
   }
+  if (std::ranges::find(kRetiredConfigs, name.substr(0, name.find('@'))) != kRetiredConfigs.end())
+    name = name.substr(0, name.find('_'));
   return {parse<Family>("kernel", name, kEnumerators<Family>), std::nullopt};
 }
 

@@ -81,7 +81,7 @@ SIGNATURES = {
 
 # Every configuration of a release, which `kernel` may name.
 CONFIGURATIONS = {
-    "wgmma": "64x32 64x64 64x96 64x128 64x192 128x64 128x128 128x160 128x192 128x256 "
+    "wgmma": "64x32 64x64 64x96 64x128 64x192 128x64 128x96 128x128 128x160 128x192 128x256 "
     "192x64 192x96 192x128 turns_128x128 turns_128x192 gated_128x256 unaligned_64x64 "
     "unaligned_128x64 unaligned_128x128 bf16x6 fp16x3 i32_64x64 i32_128x256 i64 "
     "adding_128x128 tf32_64x32 tf32_64x64 tf32_128x64 tf32_128x128 tf32_128x256 "

@@ -10,12 +10,14 @@ struct IssueHalves {
   template <class C>
   static TCMM_DEVICE void run(const Params& params, StageReader<C>& stages,
                               typename C::Accumulators& accum, int k_tiles, bool continues) {
-    visit_bits<3>(params.variant, [&]<int kBits>(std::integral_constant<int, kBits>) {
-      using V = Variant<kBits>;
+    // With a loop for each height, a swapped tile's lambda is past nvcc's limit for inlining.
+    const auto issue = [&](auto bits) __attribute__((always_inline)) {
+      using V = Variant<bits>;
       if constexpr (V::kKMajorA || !C::kSwaps)
         stages.template issue_stages<V::kBfloat ? MmaInput::BF16 : MmaInput::F16, V::kKMajorA,
                                      V::kKMajorB>(accum, k_tiles, continues, continues);
-    });
+    };
+    visit_bits<3>(params.variant, issue);
   }
 };
 

@@ -15,14 +15,15 @@ struct IssueTf32 {
       stages.template issue_stages<MmaInput::Tf32>(accum, k_tiles, continues, continues);
     } else {
       const Transposer<C> transposer;
-      visit_bits<2>(params.variant, [&]<int kBits>(std::integral_constant<int, kBits>) __attribute__((always_inline)) {
-        using V = Variant<kBits>;
+      const auto issue = [&](auto bits) __attribute__((always_inline)) {
+        using V = Variant<bits>;
         if constexpr (V::kKMajorA || !C::kSwaps)
           stages.template issue_stages<MmaInput::Tf32>(accum, k_tiles, continues, continues, [&] {
             if constexpr (!V::kKMajorA || !V::kKMajorB)
               transposer.template run<V::kKMajorA, V::kKMajorB>(params, stages.ring());
           });
-      });
+      };
+      visit_bits<2>(params.variant, issue);
     }
   }
 };
