@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import astuple
 
 from bench.calls import ProductCall
-from bench.draws import Draws
+from bench.draws import NARROW, Draws
 from bench.shapes import LAYOUTS
 
 LARGEST = 16384
@@ -39,18 +39,20 @@ TINY_BATCHES = 24
 BATCH_ELEMENTS = 2e7
 
 # At real models' widths
-SERVING_BATCHES = 56
+SERVING_BATCHES = 70
 EPILOGUE_LAYERS = 10  # Of each form
-FLOAT32_LAYERS = 8  # Each is three products, in float32 and again in TF32
+BF16_LAYERS = 10  # Each is three products
+FLOAT32_LAYERS = 8  # In float32, and again in TF32
 FLOAT32_GRADIENTS = 8
-THIN_PRODUCTS = 24  # In each dtype
-ANY_CALLS = 52  # In float32, and again in TF32; half as many in bfloat16 and float64
+THIN_PRODUCTS = 64  # In each dtype
+ANY_CALLS = 91  # In each of bfloat16, float32, TF32 and float64
 
 Case = tuple[object, ...]
 
 
 def case_of(call: ProductCall) -> Case:
-    form = call.form if call.form in ("residual", "wide") else call.precision or "plain"
+    forms = {"residual": "residual", "addmm_": "residual", "wide": "wide"}
+    form = call.precision or forms.get(call.form, "plain")
     return *astuple(call.shape), form
 
 
@@ -62,6 +64,7 @@ def draw_calls(seed: int) -> Iterator[ProductCall]:
         yield bf16.serving_batch()
     for form in ("residual", "wide") * EPILOGUE_LAYERS:
         yield bf16.rows_by_weight(form, 129, LARGEST, 256)
+    yield from bf16.layers(BF16_LAYERS)
     yield from bf16.thin(THIN_PRODUCTS)
     yield from float32.layers(FLOAT32_LAYERS)
     yield from tf32.layers(FLOAT32_LAYERS)
@@ -70,10 +73,12 @@ def draw_calls(seed: int) -> Iterator[ProductCall]:
         yield float32.call("wgrad", "TN", m, n, float32.size(8192, 65536, 256))
     yield from float32.thin(THIN_PRODUCTS)
     yield from float64.thin(THIN_PRODUCTS)
-    yield from bf16.sweep(ANY_CALLS // 2)
-    yield from float32.sweep(ANY_CALLS)
-    yield from tf32.sweep(ANY_CALLS)
-    yield from float64.sweep(ANY_CALLS // 2)
+    for draws in (bf16, float32, tf32):
+        yield from draws.sweep(ANY_CALLS)
+    # cuBLAS runs the other float64 products.
+    for call in float64.sweep(ANY_CALLS):
+        if min(call.shape.m, call.shape.n, call.shape.k) <= 2 * NARROW:
+            yield call
 
 
 def draw(seed: int) -> Iterator[Case]:

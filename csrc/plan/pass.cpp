@@ -94,7 +94,9 @@ Pass make_pass(const Problem& problem) {
 
 void adopt(Pass& pass, const Choice& choice, const Gpu& gpu) {
   pass.choice = choice;
-  if (choice.split_k == SplitK::Stream) pass.stream = stream_k_of(pass.task, choice, gpu);
+  const bool has_work = !is_empty(pass.problem) && pass.task.k > 0;
+  if (choice.split_k == SplitK::Stream && has_work)
+    pass.stream = stream_k_of(pass.task, choice, gpu);
 }
 
 }  // namespace tcmm

@@ -8,7 +8,7 @@ from typing import Any
 
 # Each name maps to how often it is drawn.
 DTYPES = {
-    **{"bfloat16": 30, "float16": 15, "float32": 20, "float64": 5, "complex64": 2, "complex128": 1},
+    **{"bfloat16": 30, "float16": 15, "float32": 20, "float64": 5, "complex64": 3, "complex128": 3},
     **{"int8": 4, "uint8": 2, "int16": 2, "int32": 3, "int64": 3},
 }
 GPUS = {

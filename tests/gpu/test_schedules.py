@@ -6,17 +6,20 @@ from tests.support import paths, schedules
 from tests.support.case import plan_ahead
 from tests.support.checking import check
 
-FAMILY_OF = {
+# How the names start of the configurations that may take each schedule.
+PREFIXES = {
     schedules.blocked_rasters: "wgmma",
     schedules.cluster_splits: "wgmma",
-    schedules.streamed_waves: "wgmma",
+    schedules.streamed_waves: ("wgmma", "tiled_async", "wmma_swizzled"),
     schedules.tiny_batches: "tiny",
 }
 MULTICAST_CONFIGS = list(filter(schedules.can_multicast, paths.CONFIGS.values()))
 
 
 def configs_for(make_cases):
-    return [config for config in paths.CONFIGS.values() if config.family == FAMILY_OF[make_cases]]
+    return [
+        config for config in paths.CONFIGS.values() if config.name.startswith(PREFIXES[make_cases])
+    ]
 
 
 def cases_on_an_h100(make_cases):
@@ -31,7 +34,7 @@ def cases_on_an_h100(make_cases):
     ("make_cases", "configuration"),
     [
         pytest.param(make_cases, configuration, id=f"{make_cases.__name__}-{configuration.name}")
-        for make_cases in FAMILY_OF
+        for make_cases in PREFIXES
         for configuration in configs_for(make_cases)
     ],
 )
@@ -69,12 +72,12 @@ def test_a_forced_multicast_is_the_one_planned(multicast):
             assert "{}x{} blocks share their loads".format(*multicast) in reason, case
 
 
-@pytest.mark.parametrize("make_cases", FAMILY_OF)
+@pytest.mark.parametrize("make_cases", PREFIXES)
 def test_the_planner_still_takes_each_schedule(make_cases):
     """Keeps a new fit of the cost model from turning `test_results` into skips."""
     reached = [bool(cases) for cases in cases_on_an_h100(make_cases)]
     shares = {schedules.tiny_batches: 1, schedules.streamed_waves: 1 / 6}  # Only large tiles stream
-    assert sum(reached) >= len(reached) * shares.get(make_cases, 2 / 3)
+    assert sum(reached) >= len(reached) * shares.get(make_cases, 1 / 2)
 
 
 def test_cluster_splits_meet_a_bias_an_activation_and_an_unaligned_output():

@@ -97,6 +97,15 @@ def test_an_empty_product_has_a_plan_whatever_its_other_sizes():
     assert (plan.workspace_bytes, plan.reason) == (0, "the output is empty, so nothing runs")
 
 
+@pytest.mark.parametrize(("m", "k"), [(0, 512), (512, 0)])
+def test_every_configuration_plans_a_product_with_no_work(m, k):
+    for config in configurations():
+        dtype = config.dtypes[0]
+        a, b = matrix(m, k, dtype=dtype), matrix(k, 512, dtype=dtype)
+        precision = config.precision or None
+        assert on_h100(a, b, kernel=config.name, precision=precision).workspace_bytes == 0
+
+
 def test_the_epilogue_changes_the_plan():
     x, weight = matrix(4096, 4096), matrix(4096, 4096)
     assert "gated" in on_h100(x, weight.T, up=weight.T).config
@@ -160,7 +169,7 @@ def test_k_is_cut_into_segments_only_where_accuracy_gains():
     def is_cut(m, n, k, dtype):
         return "segments" in on_h100(matrix(m, k, dtype=dtype), matrix(k, n, dtype=dtype)).reason
 
-    assert is_cut(256, 256, 2**23, torch.float32) and is_cut(256, 256, 2**24, torch.bfloat16)
+    assert is_cut(64, 64, 2**26, torch.float32) and is_cut(64, 64, 2**26, torch.bfloat16)
     assert not is_cut(1, 1, 2**24, torch.float32)  # Its terms are dealt out to many threads
     assert not is_cut(1, 1, 2**24, torch.float64)
     assert not is_cut(4096, 768, 2**17, torch.bfloat16)

@@ -124,9 +124,9 @@ def tour():
                 yield path.case(m + 1, n, 2 * k, op="gated_linear", b="T", activation="silu")
             if config.family == "tiny":
                 yield from islice(schedules.tiny_batches(path, config), 0, None, 7)
-        if config.family == "wgmma" and paths.served(name):
-            path = paths.served(name)[0]
-            yield from islice(schedules.cluster_splits(path, config), 1)
+        for path in paths.served(name)[:1]:
             yield from islice(schedules.streamed_waves(path, config), 1)
+            if config.family == "wgmma":
+                yield from islice(schedules.cluster_splits(path, config), 1)
             for multicast in schedules.MULTICASTS if schedules.can_multicast(config) else ():
                 yield next(schedules.multicast_cases(path, config, multicast))

@@ -51,6 +51,11 @@ StreamK stream_k_of(const Task& task, const Choice& choice, const Gpu& gpu) {
   return {items, resident_blocks(choice, gpu), ceil_div(task.k, config.tile.k), grain};
 }
 
+int64_t blocks_to_launch(const StreamK& stream, const Choice& choice, const Gpu& gpu) {
+  if (choice.split_k != SplitK::Stream) return stream.items();
+  return std::min<int64_t>(stream.items(), resident_blocks(choice, gpu));
+}
+
 int64_t partial_tile_bytes(const StreamK& stream, const Config& config) {
   return stream.cut_tiles() * stream.parts() * config.tile.m * config.tile.n *
          int64_t{sizeof(float)};

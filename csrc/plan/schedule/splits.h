@@ -21,6 +21,9 @@ void add_workspace_splits(const Task& task, const Gpu& gpu, const Choice& unspli
 /// launch has `resident_blocks` blocks, or one for each item if those are fewer.
 StreamK stream_k_of(const Task& task, const Choice& choice, const Gpu& gpu);
 
+/// For a kernel whose blocks are persistent only under stream-K.
+int64_t blocks_to_launch(const StreamK& stream, const Choice& choice, const Gpu& gpu);
+
 /// The workspace that the accumulators of the cut tiles take.
 int64_t partial_tile_bytes(const StreamK& stream, const Config& config);
 

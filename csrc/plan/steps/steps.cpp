@@ -114,7 +114,8 @@ int64_t workspace_bytes(const Pass& pass, const Gpu& gpu) {
                           choice.config().load != Load::ByLibrary;
   if (needs_none) return 0;
   const int64_t bytes = lay_out(pass, nullptr).workspace_bytes;
-  if (choice.config().math != Math::ScaledFp16) return bytes;
+  // An empty product takes no workspace, and has no fallback.
+  if (choice.config().math != Math::ScaledFp16 || bytes == 0) return bytes;
   return std::max(bytes, lay_out_fallback(fallback_of(pass, gpu), nullptr).workspace_bytes);
 }
 

@@ -3,6 +3,7 @@
 #include "kernels/tensor_map.h"
 #include "kernels/tiled/async/kernel.cuh"
 #include "plan/schedule/occupancy.h"
+#include "plan/schedule/splits.h"
 
 namespace tcmm::tiled::async {
 namespace {
@@ -35,11 +36,8 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
                       .gemm = gemm,
                       .only_tma = gemm.a.access.aligned && gemm.b.access.aligned,
                       .stores_quads = can_store_quads(gemm.output)};
-  // Only stream-K needs persistent blocks.
-  const int64_t items = gemm.stream.items();
-  const int64_t resident = resident_blocks(choice, queue.gpu);
-  const Grid grid{choice.split_k == SplitK::Stream ? std::min(items, resident) : items,
-                  config.subtiles(), limit_occupancy(shared_bytes(config), choice, queue.gpu)};
+  const Grid grid{blocks_to_launch(gemm.stream, choice, queue.gpu), config.subtiles(),
+                  limit_occupancy(shared_bytes(config), choice, queue.gpu)};
   visit_config<is_async>(choice.config_index,
                          [&](auto fixed) { tcmm::launch(kernel<fixed>, grid, params, queue); });
 }

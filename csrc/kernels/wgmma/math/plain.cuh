@@ -20,15 +20,21 @@ class PlainMainloop {
   }
 
   /// The store's `prepare` runs after the first K tiles have been issued, and its `prefetch` before
-  /// the last ones, so that both overlap the multiplication.
+  /// the last ones, so that both overlap the multiplication. With a short K, a block's first tile
+  /// prefetches at once, since no earlier tile holds the buffers. Wide tiles lack the registers.
   template <class Store>
   TCMM_DEVICE void multiply(Accumulators& accum, int k_tiles, const BatchIndex& batch,
                             Store store) {
     stages_.begin_tile(batch);
     pin_all(accum);
-    const int closing = params_.tile_input.present
-                            ? max(k_tiles - kClosingTiles, min(k_tiles, kOpeningTiles + 2))
-                            : 0;
+    int closing = 0;
+    if (params_.tile_input.present) {
+      if (C::kTileN < 192 && store.is_first && k_tiles <= kClosingTiles) {
+        store.prefetch();
+      } else {
+        closing = max(k_tiles - kClosingTiles, min(k_tiles, kOpeningTiles + 2));
+      }
+    }
     // This loop runs at most three times. It is a loop so that `issue` is inlined only once.
 #pragma unroll 1
     for (int done = 0; done < k_tiles;) {

@@ -23,8 +23,8 @@ struct WarpSchedule<KernelSchedule::Cooperative, C> {
   static TCMM_DEVICE void multiply(const Params& /*params*/, const Barriers& /*barriers*/,
                                    MainloopOf<C>& mainloop, TileStoreOf<C>& store,
                                    typename C::Accumulators& accum, int k_tiles, const Position& at,
-                                   uint32_t /*wave*/) {
-    mainloop.multiply(accum, k_tiles, at.batch, StoreOfTile{store, at});
+                                   uint32_t wave) {
+    mainloop.multiply(accum, k_tiles, at.batch, StoreOfTile{store, at, wave == 0});
     if constexpr (C::kStore == Store::Linear) store.forget_held();
   }
 
@@ -53,6 +53,7 @@ struct WarpSchedule<KernelSchedule::Cooperative, C> {
   struct StoreOfTile {
     TileStoreOf<C>& store;
     const Position& at;
+    bool is_first;  ///< Of the block's tiles
 
     TCMM_DEVICE void prepare() const { store.prepare(at); }
     TCMM_DEVICE void prefetch() const {

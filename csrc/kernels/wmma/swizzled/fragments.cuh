@@ -82,6 +82,8 @@ struct WarpSums {
 #undef TCMM_MMA
   }
 
+  TCMM_DEVICE auto& flat() { return reinterpret_cast<float (&)[kDown * kAcross * 4]>(blocks); }
+
   float blocks[kDown][kAcross][4] = {};
 };
 

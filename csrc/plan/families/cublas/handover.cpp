@@ -1,5 +1,7 @@
 #include "plan/families/cublas/handover.h"
 
+#include <algorithm>
+
 #include "plan/families/rules.h"
 #include "plan/ranking.h"
 
@@ -17,11 +19,22 @@ bool is_aligned(const Pass& pass) {
           operand_of(problem.out, problem.m, problem.n, problem.batch).access.aligned);
 }
 
+/// cuBLAS runs many small products exactly although TF32 is permitted, so TF32 could be less
+/// accurate than what it replaces.
+bool may_be_exact_in_cublas(const Pass& pass) {
+  constexpr double kMostMultiplications = 0x1p27;
+  const Task& task = pass.task;
+  return pass.choice.config().facts().precision == Precision::Tf32 &&
+         product(task.matrices, task.m, task.n, task.k) < kMostMultiplications &&
+         (std::min({task.m, task.n, task.k}) <= 32 || !is_aligned(pass));
+}
+
 /// The kinds of product that PyTorch is expected to run faster, each with its reason. A direct call
 /// still runs them on our kernels, and a tuning overrules this.
 const char* expected_loss(const Pass& pass, const Gpu& gpu) {
   if (!was_timed(gpu) && is_aligned(pass))
     return "tcmm was not timed on this GPU and build, and no loaded tuning shows a gain";
+  if (may_be_exact_in_cublas(pass)) return "PyTorch may keep more bits than TF32 at this size";
   return nullptr;
 }
 

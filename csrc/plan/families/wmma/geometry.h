@@ -20,11 +20,16 @@ constexpr bool is_padded(const Config& config) {
   return config.family == Family::Wmma && !is_swizzled(config);
 }
 
+/// With two blocks to an SM, the loop over tiles would spill registers.
+constexpr bool can_stream_k(const Config& config) {
+  return is_swizzled(config) && config.blocks_per_sm == 1;
+}
+
 /// Whether alpha and a bias are applied in registers, and half precision is stored 16 bytes at a
 /// time. That asks the same alignment of the output as TMA does.
 constexpr bool stores_chunks(const Task& task, const Choice& choice) {
   return store_path(task, choice) == StorePath::Tma && is_half(task.out_dtype) &&
-         !task.output.reads_matrix && choice.split_k == SplitK::None;
+         !task.output.reads_matrix && choice.split_k != SplitK::Workspace;
 }
 
 template <int kConfig>

@@ -28,6 +28,7 @@ struct Rules final : FamilyRules {
     plain.blocks_per_sm =
         std::min(plain.blocks_per_sm, blocks_that_fit(gpu, shared_bytes(plain.config())));
     add_per_block_choices(task, gpu, plain, choices);
+    if (can_stream_k(plain.config())) add_stream_k(task, gpu, plain, choices);
   }
 
   double estimate(const Candidate& candidate) const override {
