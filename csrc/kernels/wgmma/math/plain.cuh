@@ -21,7 +21,7 @@ class PlainMainloop {
 
   /// The store's `prepare` runs after the first K tiles have been issued, and its `prefetch` before
   /// the last ones, so that both overlap the multiplication. With a short K, a block's first tile
-  /// prefetches at once, since no earlier tile holds the buffers. Wide tiles lack the registers.
+  /// prefetches at once, since no earlier tile holds the buffers. Large tiles lack the registers.
   template <class Store>
   TCMM_DEVICE void multiply(Accumulators& accum, int k_tiles, const BatchIndex& batch,
                             Store store) {
@@ -29,7 +29,7 @@ class PlainMainloop {
     pin_all(accum);
     int closing = 0;
     if (params_.tile_input.present) {
-      if (C::kTileN < 192 && store.is_first && k_tiles <= kClosingTiles) {
+      if (C::kTileM * C::kTileN < 128 * 192 && store.is_first && k_tiles <= kClosingTiles) {
         store.prefetch();
       } else {
         closing = max(k_tiles - kClosingTiles, min(k_tiles, kOpeningTiles + 2));
