@@ -7,14 +7,14 @@ namespace tcmm::stream {
 
 /// An "extra" is a fraction of the time that it adds to.
 struct Costs {
-  double dram = 1.242;              ///< The DRAM time, as a multiple of the common one
-  double sm_read = 8.006;           ///< For each megabyte that one SM loads
-  double short_run_dram = 0.08025;  ///< Extra DRAM time for each further piece of a cache line
-  double short_run_step = 0.07539;  ///< Extra SM time of a step, for the same
-  double element_step = 0.1936;     ///< Extra SM time of a step that cannot load vectors
-  double half_latency = 0.06701;    ///< Extra latency of a step that stages half precision
-  double join = 0.08013;            ///< For each halving of the threads that split K
-  double reduction = 0.8395;        ///< The time of the reduction, as a multiple of the common one
+  double dram = 1.809;              ///< The DRAM time, as a multiple of the common one
+  double sm_read = 6.689;           ///< For each megabyte that one SM loads
+  double short_run_dram = 0.1172;  ///< Extra DRAM time for each further piece of a cache line
+  double short_run_step = 0.1176;  ///< Extra SM time of a step, for the same
+  double element_step = 0.02649;     ///< Extra SM time of a step that cannot load vectors
+  double half_latency = 0.01504;    ///< Extra latency of a step that stages half precision
+  double join = 0.07578;            ///< For each halving of the threads that split K
+  double reduction = 0.6931;        ///< The time of the reduction, as a multiple of the common one
 };
 
 /// A step is one iteration of the loop over K. Its loads are all in flight together.
@@ -28,26 +28,26 @@ struct ConfigCosts {
 
 // clang-format off
 constexpr PerConfig<ConfigCosts, in_family<Family::Stream>> kConfigCosts{{
-    {"stream_dot", {0.7279, 0.5336, 0.7216, 0.0448, 0.1624}},
-    {"stream_dot_f64", {0.4614, 0.2692, 0.5985, 0.2314, 0.6634}},
-    {"stream_narrow_1", {1, 0.12, 0.8, 0.15, 0.6}},
-    {"stream_narrow_1_deep", {1, 0.12, 0.8, 0.15, 0.6}},
-    {"stream_narrow_4", {1.492, 0.3716, 1.43, 0.4186, 0.3148}},
-    {"stream_narrow_8", {0.9918, 0.3441, 1.993, 1.464, 0.5708}},
-    {"stream_narrow_16", {1.281, 0.2433, 1.853, 2.053, 1.157}},
-    {"stream_narrow_1_f64", {1, 0.1, 0.8, 0.15, 0.6}},
-    {"stream_narrow_1_deep_f64", {1, 0.1, 0.8, 0.15, 0.6}},
-    {"stream_narrow_4_f64", {1.574, 0.3755, 1.461, 0.3227, 0.8291}},
-    {"stream_narrow_8_f64", {0.3711, 0.5441, 1.585, 1.091, 0.7722}},
-    {"stream_outer_16x1", {1.374, 0.6379, 1.181, 0.1093, 0.2135}},
-    {"stream_outer_8x4", {0.9196, 1.325, 1.633, 0.2286, 0.4079}},
-    {"stream_outer_8x1_f64", {0.9188, 0.2951, 1.34, 0.2496, 0.397}},
-    {"stream_outer_8x4_f64", {2.037, 0.757, 1.424, 0.2455, 0.5363}},
-    {"stream_mma_32x8", {1.525, 0.215, 0.3222, 0.1249, 0.1906}},
-    {"stream_mma_8x32", {1.348, 0.2676, 0.9241, 0.2346, 0.4242}},
-    {"stream_mma_32x16", {1.482, 0.5101, 0.9786, 0.1858, 0.3958}},
-    {"stream_mma_16x32", {1.437, 0.639, 1.074, 0.1442, 0.5092}},
-    {"stream_mma_32x32", {1.354, 0.3598, 0.8441, 0.1699, 1.889}},
+    {"stream_dot", {0.6595, 0.4507, 0.671, 0.1113, 0.1954}},
+    {"stream_dot_f64", {0.2104, 0.2887, 0.5189, 0.264, 1.063}},
+    {"stream_narrow_1", {1.339, 0.1215, 1.363, 0.2818, 0.1474}},
+    {"stream_narrow_1_deep", {1.21, 0.1433, 1.817, 0.1694, 0.5315}},
+    {"stream_narrow_4", {1.65, 0.3368, 1.171, 0.3247, 0.2055}},
+    {"stream_narrow_8", {0.4801, 0.3188, 2.138, 1.52, 0.6256}},
+    {"stream_narrow_16", {1.662, 0.2642, 1.791, 2.175, 1.339}},
+    {"stream_narrow_1_f64", {1.399, 0.117, 1.228, 0.1552, 0.1706}},
+    {"stream_narrow_1_deep_f64", {1.145, 0.1002, 1.672, 0.1503, 0.2657}},
+    {"stream_narrow_4_f64", {1.166, 0.3517, 1.507, 0.5563, 0.5593}},
+    {"stream_narrow_8_f64", {0.3688, 0.5007, 1.608, 1.307, 2.061}},
+    {"stream_outer_16x1", {1.403, 0.7585, 0.9593, 0.0857, 0.1836}},
+    {"stream_outer_8x4", {2.396, 1.171, 0.9334, 0.1483, 0.2653}},
+    {"stream_outer_8x1_f64", {1.487, 0.2714, 0.7341, 0.2989, 0.2446}},
+    {"stream_outer_8x4_f64", {1.245, 1.231, 1.798, 0.2546, 0.5726}},
+    {"stream_mma_32x8", {1.438, 0.2444, 0.6392, 0.124, 0.1267}},
+    {"stream_mma_8x32", {1.118, 0.212, 0.9713, 0.3259, 0.6501}},
+    {"stream_mma_32x16", {1.438, 0.3788, 1.127, 0.2648, 0.3364}},
+    {"stream_mma_16x32", {2.435, 0.4805, 0.9644, 0.1928, 0.427}},
+    {"stream_mma_32x32", {1.291, 0.3378, 1.069, 0.199, 1.933}},
 }};
 // clang-format on
 
