@@ -86,13 +86,13 @@ CONFIGURATIONS = {
     "unaligned_128x64 unaligned_128x128 bf16x6 fp16x3 i32_64x64 i32_128x256 i64 "
     "adding_128x128 tf32_64x32 tf32_64x64 tf32_128x64 tf32_128x128 tf32_128x256 "
     "tf32_192x128 tf32_turns scaled_turns "
-    "swapped_256x128 swapped_200x192 tf32_swapped",
+    "swapped_256x128 tf32_swapped",
     "wmma": "8x128 128x8 32x32 64x64 128x128 128x256 swizzled_128x128 swizzled_128x256",
     "tiled": "16x128 32x64 64x64 128x128 256x128 f64 i32 i64 async_32x64 async_128x32 "
     "async_64x64 async_128x64 async_64x128 async_128x96",
     "tiny": "f32 f64 direct_1 direct_4 direct_f64 c64 c128 direct_c64 direct_c128",
-    "stream": "dot dot_f64 narrow_1 narrow_4 narrow_8 narrow_16 narrow_1_f64 narrow_4_f64 "
-    "narrow_8_f64 outer_16x1 outer_8x4 outer_8x1_f64 outer_8x4_f64 mma_32x8 mma_8x32 mma_32x16 "
+    "stream": "dot dot_f64 narrow_1 narrow_4 narrow_8 narrow_1_f64 "
+    "narrow_8_f64 outer_16x1 outer_8x4 outer_8x4_f64 mma_32x8 mma_8x32 mma_32x16 "
     "mma_16x32 mma_32x32",
 }
 

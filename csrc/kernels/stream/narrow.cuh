@@ -5,7 +5,7 @@
 #include "kernels/stream/params.h"
 #include "kernels/stream/patch.cuh"
 
-// For an output with up to 16 rows or columns. Each element of the wide operand is used by one
+// For an output with a few rows or columns. Each element of the wide operand is used by one
 // thread only, so it goes straight to registers. The block shares the narrow operand through shared
 // memory. A thread sums one slice of K for four rows of the wide operand.
 namespace tcmm::stream {

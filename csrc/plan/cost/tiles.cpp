@@ -59,10 +59,10 @@ double tile_microseconds(const Candidate& candidate, const TileWork& work) {
 
   // DRAM reaches its bandwidth only if all SMs read from start to end.
   const double idle = (last_wave < 1 ? busiest : per_sm) * gpu.sm_count / product(work.items) - 1;
-  const double dram =
-      candidate.dram() * (1 + idle * costs.dram_idle_sms + (per_sm > 1 ? costs.dram_waves : 0));
+  const double dram = candidate.dram() * (1 + work.extra_dram + idle * costs.dram_idle_sms +
+                                          (per_sm > 1 ? costs.dram_waves : 0));
   return start + joining + work.store +
-         slowest({latency, compute, energy, sm_reads, crossbar, dram});
+         slowest({latency, compute, energy, sm_reads, crossbar, dram, work.queueing});
 }
 
 double per_block_microseconds(const Candidate& candidate, const BlockCosts& costs,
@@ -77,7 +77,8 @@ double per_block_microseconds(const Candidate& candidate, const BlockCosts& cost
       .step_alone = costs.step_alone * unaligned_factor(candidate, model.tiles.word_latency,
                                                         model.tiles.element_latency),
       .step_energy = costs.step_energy,
-      .store = costs.store * epilogue_factor(candidate)};
+      .store = costs.store * epilogue_factor(candidate),
+      .extra_dram = model.tiles.dram_by_threads};
   for (StepLoad* load : {&work.a, &work.b}) load->bytes *= 1 + pitch_extra(candidate, *load);
   return costs.start_up + candidate.copies() + tile_microseconds(candidate, work) +
          candidate.workspace_reduction();

@@ -28,6 +28,8 @@ struct TileWork {
   double step_alone;
   double step_energy;
   double store;
+  double queueing = 0;          ///< The time that L2 takes to serve lines that all blocks want
+  double extra_dram = 0;        ///< As a fraction
   std::optional<double> start;  ///< Replaces the cost of a late start
   /// Set if an epilogue overlaps the next mainloop. If it outlasts that mainloop, this share of the
   /// excess counts.

@@ -48,6 +48,7 @@ class TileStore<Store::Transposing, C> {
 
   template <class T>
   TCMM_DEVICE void store_as(const float* values, const Position& at) {
+    static_assert(C::kTileM % kRowsPerRound<T> == 0);
     const Epilogue& epilogue = output_.epilogue;
     const float alpha = value_of<float>(epilogue.alpha);
     // Without a bias this adds -0, which changes nothing.
@@ -55,7 +56,6 @@ class TileStore<Store::Transposing, C> {
     const float bias[] = {widen_bias(bias_[0], epilogue.addend.dtype),
                           widen_bias(bias_[1], epilogue.addend.dtype)};
     const auto finished = [&](int i) {
-      if (i >= C::kTileM / 2) return 0.0f;
       return multiply_add(beta, bias[i / 2 % 2], multiply(alpha, values[i]));
     };
 #pragma unroll

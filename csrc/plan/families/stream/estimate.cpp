@@ -9,13 +9,16 @@ namespace tcmm::stream {
 namespace {
 
 constexpr double kCacheLine = 128;
+constexpr double kDramPage = 512;
 
 /// What one block does.
 struct BlockWork {
   double steps;
-  double fullness = 1;  ///< The share of a step's arithmetic that is not skipped
-  double rows;          ///< Of both operands, that it loads from L2
-  double run_bytes;     ///< The contiguous bytes in a warp's access to the largest matrix
+  double fullness = 1;           ///< The share of a step's arithmetic that is not skipped
+  double rows;                   ///< Of both operands, that it loads from L2
+  double run_bytes;              ///< The contiguous bytes in a warp's access to the largest matrix
+  double row_bytes = kDramPage;  ///< What it reads of each line of an M- or N-major operand
+  double staged = 0;  ///< The elements of the narrow operand that each thread stages in a step
   bool loads_vectors = true;
 };
 

@@ -10,8 +10,7 @@
 namespace tcmm::stream {
 namespace {
 
-/// Past these sizes a product is bound by arithmetic, which tiles do better.
-constexpr int64_t kMostNarrowRows = 32;
+/// Past this, a product is bound by arithmetic, which tiles do better.
 constexpr int64_t kLongestShortK = 32;
 
 /// Splits K among enough blocks to fill the GPU, or a part of it.
@@ -51,7 +50,7 @@ struct Rules final : FamilyRules {
     }
     if (is_dot(config)) return rows == 1 && (wide_rows(task) == 1 || wide_access(task).k_major);
     const int columns = config.tile.n;
-    return rows <= std::min<int64_t>(kMostNarrowRows, 2 * columns) && 4 * rows > columns;
+    return rows <= 2 * columns && 8 * rows > columns;
   }
 
   /// Without a split, each kernel sums in the tiled kernel's order.

@@ -6,10 +6,10 @@
 namespace tcmm::tiny {
 
 struct Costs {
-  double slab_dram = 1.93;        ///< The slab kernel's DRAM time, as a multiple of the common one
-  double direct_dram = 1.821;      ///< The same for the direct kernel
-  double scattered_load = 0.3606;  ///< Each further cache line of a load, relative to the first
-  double slice_join = 0.04935;     ///< For each halving of the threads that split K
+  double slab_dram = 1.884;        ///< The slab kernel's DRAM time, as a multiple of the common one
+  double direct_dram = 1.701;      ///< The same for the direct kernel
+  double scattered_load = 0.4123;  ///< Each further cache line of a load, relative to the first
+  double slice_join = 0.05014;     ///< For each halving of the threads that split K
 };
 
 struct SlabCosts {
@@ -38,16 +38,16 @@ constexpr bool reads_directly(const Config& config) {
 
 // clang-format off
 constexpr PerConfig<SlabCosts, copies_slabs> kSlabCosts{{
-    {"tiny_f32", {2.397, 0.01777, 0.09813, 0.004525, 0.3}},
-    {"tiny_f64", {3.191, 0.0196, 0.04971, 0.1074, 0.3}},
+    {"tiny_f32", {2.339, 0.01765, 0.109, 0.003305, 0.3}},
+    {"tiny_f64", {2.853, 0.0181, 0.09376, 0.09574, 0.3}},
     {"tiny_c64", {1.619, 0.0321, 0.03008, 0.2351, 0.3}},
     {"tiny_c128", {1.619, 0.0642, 0.06016, 0.4702, 0.6}},
 }};
 
 constexpr PerConfig<DirectCosts, reads_directly> kDirectCosts{{
-    {"tiny_direct_1", {0.6236, 0.007858, 0.4627, 4.192e-05, 0.2466, 0.02415}},
-    {"tiny_direct_4", {0.9746, 0.004372, 0.2989, 0.005437, 0.269, 0.3134}},
-    {"tiny_direct_f64", {1.6, 0.005974, 0.3967, 0.00138, 0.1944, 0.2157}},
+    {"tiny_direct_1", {0.6075, 0.007374, 0.4492, 4.193e-05, 0.2495, 0.02815}},
+    {"tiny_direct_4", {0.953, 0.004571, 0.2992, 0.003089, 0.251, 0.2946}},
+    {"tiny_direct_f64", {1.513, 0.005809, 0.4288, 0.001399, 0.1689, 0.4452}},
     {"tiny_direct_c64", {0.9753, 0.007103, 0.483, 0.001367, 0.2422, 0.05}},
     {"tiny_direct_c128", {0.9753, 0.01421, 0.483, 0.001367, 0.2422, 0.05}},
 }};

@@ -28,6 +28,12 @@ class Estimate : Candidate {
         .step_energy = own_.step_energy * height(),
         .store = store()};
     work.step_alone = step_alone(work.a.megabytes() + work.b.megabytes());
+    if (config.load == Load::Tma) {
+      work.queueing =
+          queueing(work.a, task.a_matrices * ceil_div(task.m, choice.tile_rows()),
+                   choice.multicast.n) +
+          queueing(work.b, task.b_matrices * ceil_div(task.n, config.tile.n), choice.multicast.m);
+    }
     if (choice.blocked_raster) work.start = costs_.blocked_start_up;
     if (config.schedule == KernelSchedule::PingPong) work.exposed_store = costs_.ping_pong_store;
     return own_.start_up + copies() + multicast_start_up() + tile_microseconds(*this, work) +
@@ -74,7 +80,7 @@ class Estimate : Candidate {
     constexpr int kSide = Schedule::kRasterGroupSide;
     if (choice.blocked_raster) {
       const bool whole = shape_.clusters_m() % kSide == 0 && shape_.clusters_n() % kSide == 0;
-      return whole ? costs_.drift_blocked : costs_.drift_ragged;
+      return (whole ? costs_.drift_blocked : costs_.drift_ragged) + steps() * costs_.drift_step;
     }
     if (choice.split_k == SplitK::Cluster) return costs_.drift_split;
     const bool one_wave = items_ <= int64_t{gpu.sm_count} * choice.blocks_per_sm;
@@ -99,6 +105,18 @@ class Estimate : Candidate {
     const double missed = drift() + (off_grid || load.straddles() ? costs_.drift_straddling : 0);
     load.readers = sharers > 1 ? sharers : neighbours * (1 + missed) / (1 + missed * neighbours);
     return load;
+  }
+
+  /// TMA asks for each line by itself. Short lines share cache lines, so if the operand has few
+  /// `tiles`, all the blocks queue at a few slices of L2.
+  double queueing(const StepLoad& load, int64_t tiles, int sharers) const {
+    constexpr double kSector = 32;
+    constexpr double kCrowd = 64;
+    if (load.pitch >= kLineBytes / 2) return 0;
+    const double requests = product(items_, steps()) * load.bytes / kSector / sharers;
+    const double crowding = std::min(product(items_) / product(tiles, choice.splits) / kCrowd, 1.0);
+    return costs_.short_line * requests * crowding *
+           std::pow(kLineAlignment / product(load.pitch), 2);
   }
 
   double step_alone(double megabytes) const {
