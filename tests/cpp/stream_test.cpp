@@ -27,9 +27,11 @@ TCMM_TEST(vectors_stream_in_every_real_float_dtype) {
   }
 }
 
-TCMM_TEST(cublas_keeps_the_float64_and_complex_products_that_are_not_thin) {
+TCMM_TEST(cublas_keeps_most_float64_and_complex_products) {
   expect(family_of(packed_problem(Dtype::F64, 4096, 4096, 256)) == Family::Cublas);
-  expect(family_of(packed_problem(Dtype::F64, 4096, 1, 4096), "A100") == Family::Cublas);
+  expect(family_of(packed_problem(Dtype::F64, 4096, 1, 4096)) == Family::Cublas);
+  expect(family_of(packed_problem(Dtype::F64, 4096, 4096, 8)) == Family::Stream);
+  expect(family_of(packed_problem(Dtype::F64, 4096, 4096, 8), "A100") == Family::Cublas);
   expect(family_of(packed_problem(Dtype::C64, 4096, 1, 4096)) == Family::Cublas);
   expect(family_of(packed_problem(Dtype::C64, 3, 3, 3, 100000)) == Family::Tiny);
 }

@@ -23,7 +23,10 @@ def heights_of(kernel):
 def one_full_wave(path, rows, **form):
     """Every SM has a column of tiles to itself, so one tile holds all the rows."""
     _, n, k = paths.CONFIGS[path.kernel].tile
-    return path.case(rows, H100_SMS * n - 24, 9 * k + 8, a="N+aligned", **form)
+    # Among unforced clusters, the planner may prefer lower tiles in more waves.
+    return schedules.with_multicast(path, (1, 2)).case(
+        rows, H100_SMS * n - 24, 9 * k + 8, a="N+aligned", **form
+    )
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -31,8 +34,7 @@ def test_a_tile_is_no_taller_than_its_rows_need(kernel):
     path = paths.promised(kernel)[0]
     for height in heights_of(kernel):
         plan = plan_ahead(one_full_wave(path, height - 3, **FORMS[0]), "H100")
-        assert plan.config == kernel
-        assert plan.tile[0] in (height, -(-height // 16) * 8)  # Or half, in two waves
+        assert (plan.config, plan.tile[0]) == (kernel, height)
 
 
 @pytest.mark.gpu

@@ -169,7 +169,7 @@ def test_k_is_cut_into_segments_only_where_accuracy_gains():
     def is_cut(m, n, k, dtype):
         return "segments" in on_h100(matrix(m, k, dtype=dtype), matrix(k, n, dtype=dtype)).reason
 
-    assert is_cut(64, 64, 2**26, torch.float32) and is_cut(64, 64, 2**26, torch.bfloat16)
+    assert is_cut(32, 32, 2**26, torch.float32) and is_cut(32, 32, 2**26, torch.bfloat16)
     assert not is_cut(1, 1, 2**24, torch.float32)  # Its terms are dealt out to many threads
     assert not is_cut(1, 1, 2**24, torch.float64)
     assert not is_cut(4096, 768, 2**17, torch.bfloat16)

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import torch_tcmm
+from bench.method.tf32 import pytorch_tf32
 
 
 def plan(gpu, dtype=torch.bfloat16, n=4096, k=1024, kernel="any", **keywords):
@@ -35,7 +36,25 @@ def test_what_pytorch_lacks_stays_on_an_untimed_card():
     assert plan("A100", torch.float32, precision="tf32").kernel == "cublas"
 
 
-def test_hopper_leaves_only_what_cublas_would_run():
+def test_hopper_leaves_the_float32_products_on_which_cublas_is_ahead():
+    assert "unaligned" in plan("H100", torch.float32, k=1023).reason
+    assert plan("H100", torch.float32, k=1023, precision="fp16x3").kernel == "wgmma"
+    assert plan("H100", torch.float32, k=1023, kernel=None).kernel == "tiled"
+    matrix = torch.empty(4096, 4096, device="meta")
+    on_rows, on_columns = (
+        torch_tcmm.explain(each, matrix[0], gpu="H100", kernel="any") for each in (matrix, matrix.T)
+    )
+    assert (on_rows.kernel, on_columns.kernel) == ("stream", "PyTorch")
+
+
+def test_hopper_leaves_a_small_product_to_pytorch_if_tf32_could_cost_accuracy():
+    with pytorch_tf32(True):
+        assert plan("H100", torch.float32).kernel == "wgmma"
+        assert "more bits" in plan("H100", torch.float32, n=32, k=4096).reason
+        assert plan("H100", torch.float32, n=1).precision == "ieee"
+
+
+def test_hopper_leaves_what_cublas_would_run():
     assert plan("H100").kernel == "wgmma"
     assert plan("H100", torch.float32).kernel == "tiled"
     for dtype in (torch.float64, torch.complex64, torch.complex128):

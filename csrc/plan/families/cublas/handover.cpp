@@ -29,11 +29,36 @@ bool may_be_exact_in_cublas(const Pass& pass) {
          (std::min({task.m, task.n, task.k}) <= 32 || !is_aligned(pass));
 }
 
+/// cuBLAS's float32 kernels hardly mind such lines, while ours lose their TMA loads or need a copy.
+/// A large TF32 product repays that copy.
+bool is_unaligned_float32(const Pass& pass) {
+  const Task& task = pass.task;
+  const MathFacts math = pass.choice.config().facts();
+  const bool repays_copy = math.pieces > 1 || (task.options.precision == Precision::Tf32 &&
+                                               std::min({task.m, task.n, task.k}) > 64);
+  return task.dtype == Dtype::F32 && !is_aligned(pass) && !repays_copy &&
+         std::min(task.m, task.n) > 32 && product(task.matrices, task.m, task.n, task.k) >= 0x1p24;
+}
+
+/// cuBLAS reads such a matrix at full bandwidth in one launch, where we need two.
+bool sums_float32_columns(const Pass& pass) {
+  const Task& task = pass.task;
+  const int64_t wide = std::max(task.m, task.n);
+  return task.dtype == Dtype::F32 && task.matrices == 1 && std::min(task.m, task.n) == 1 &&
+         !(task.n > task.m ? task.b : task.a).k_major && wide >= 512 &&
+         product(wide, task.k) >= 0x1p21;
+}
+
 /// The kinds of product that PyTorch is expected to run faster, each with its reason. A direct call
 /// still runs them on our kernels, and a tuning overrules this.
 const char* expected_loss(const Pass& pass, const Gpu& gpu) {
-  if (!was_timed(gpu) && is_aligned(pass))
-    return "tcmm was not timed on this GPU and build, and no loaded tuning shows a gain";
+  if (!was_timed(gpu)) {
+    return is_aligned(pass)
+               ? "tcmm was not timed on this GPU and build, and no loaded tuning shows a gain"
+               : nullptr;
+  }
+  if (is_unaligned_float32(pass)) return "cuBLAS is faster in float32 on unaligned lines";
+  if (sums_float32_columns(pass)) return "cuBLAS is as fast on this matrix-vector product";
   if (may_be_exact_in_cublas(pass)) return "PyTorch may keep more bits than TF32 at this size";
   return nullptr;
 }

@@ -10,8 +10,18 @@ bool is_tiny_batch(const Task& task) {
   return task.slabs && task.matrices >= 256 && std::max({task.m, task.n, task.k}) <= 16;
 }
 
-/// Such a product is bound by memory, and so needs no fast float64 arithmetic.
-bool is_thin(const Task& task) { return std::min({task.m, task.n, task.k}) <= 32; }
+/// Our float64 kernels win where memory is the limit, unless cuBLAS reaches that limit too. It does
+/// on one large matrix by a vector, and on a K-major one by a few columns.
+bool is_faster_in_float64(const Task& task) {
+  const int64_t narrow = std::min(task.m, task.n);
+  const int64_t wide = std::max(task.m, task.n);
+  if (task.k <= 16 || (wide <= 64 && std::min(narrow, task.k) <= 32)) return true;
+  if (narrow > 8) return false;
+  if (task.matrices > 1 || wide < 512) return true;
+  const double elements = product(wide, task.k);
+  if ((task.n > task.m ? task.b : task.a).k_major) return elements < 0x1p21;
+  return narrow > 1 || elements < 0x1p17;
+}
 
 struct Rules final : FamilyRules {
   const char* claim(const Task& task, const Gpu& gpu) const override {
@@ -25,8 +35,8 @@ struct Rules final : FamilyRules {
       return is_tiny_batch(task) ? nullptr
                                  : "TF32 is permitted, and only cuBLAS has it on this GPU";
     }
-    if (task.dtype == Dtype::F64 && !(gpu.capability == 90 && is_thin(task))) {
-      return "cuBLAS is faster in float64, except on thin products";
+    if (task.dtype == Dtype::F64 && !(gpu.capability == 90 && is_faster_in_float64(task))) {
+      return "cuBLAS is faster in float64, except on some thin products";
     }
     const bool tuned_for = gpu.capability <= 90 || gpu.capability / 10 == 12;
     return tuned_for ? nullptr : "tcmm has no kernel that keeps this GPU's tensor cores busy";

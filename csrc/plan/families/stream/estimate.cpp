@@ -37,7 +37,13 @@ BlockWork sliced_work(const Task& task, const Choice& choice) {
             .run_bytes = product(slices, chunks ? kLineAlignment : size),
             .loads_vectors = chunks};
   }
+  if (is_mma(config)) {
+    const double rows = product(kWarps / slices, config.tile.m + config.tile.n);
+    return {.steps = steps, .rows = rows, .run_bytes = kCacheLine};
+  }
   const int64_t rows = int64_t{kThreads / slices} * kQuad;
+  // A run that starts within a cache line fetches part of its neighbour's.
+  const bool straddles = wide_rows(task) * size % static_cast<int>(kCacheLine) != 0;
   // Lines that the block reads whole follow one another.
   const bool whole_lines = wide.k_major ? step >= task.k : rows >= wide_rows(task);
   return {
@@ -45,6 +51,9 @@ BlockWork sliced_work(const Task& task, const Choice& choice) {
       .rows = product(std::min(rows, wide_rows(task)) +
                       std::min<int64_t>(config.tile.n, narrow_rows(task))),
       .run_bytes = whole_lines ? kCacheLine : product(wide.k_major ? slices * kQuad : rows, size),
+      .row_bytes =
+          wide.k_major || whole_lines ? kDramPage : product(rows, size) / (straddles ? 2 : 1),
+      .staged = product(slices, config.tile.n, config.tile.k) / kThreads,
       .loads_vectors = wide.aligned};
 }
 
@@ -68,14 +77,19 @@ double estimate_microseconds(const Candidate& candidate) {
   const double per_sm = std::ceil(product(blocks_per_split(task, choice), splits) / gpu.sm_count);
   const double waves = std::ceil(per_sm / config.blocks_per_sm);
   const double pieces = std::max(kCacheLine / work.run_bytes - 1, 0.0);
+  const double page_pieces = std::max(kDramPage / work.row_bytes - 1, 0.0);
 
-  const double dram = candidate.dram() * shared.dram * (1 + pieces * shared.short_run_dram);
+  const double dram = candidate.dram() * shared.dram *
+                      (1 + pieces * shared.short_run_dram + page_pieces * shared.short_row_dram);
   const double megabytes = work.rows * product(task.k, size_of(task.dtype)) / splits / kMegabyte;
   const double step = costs.step * work.fullness * (1 + pieces * shared.short_run_step) *
                       (work.loads_vectors ? 1 : 1 + shared.element_step);
   const bool stages_halves = is_half(task.dtype) && !is_dot(config);
-  const double step_latency = costs.step_latency * (stages_halves ? 1 + shared.half_latency : 1);
-  const double joining = std::log2(slices_of(task, choice)) * shared.join;
+  const double step_latency = costs.step_latency * (stages_halves ? 1 + shared.half_latency : 1) +
+                              work.staged * shared.staged_element;
+  const int slices = slices_of(task, choice);
+  const double joining =
+      is_narrow(config) ? waves * slices * shared.serial_join : std::log2(slices) * shared.join;
   return costs.start_up + joining + candidate.workspace_reduction() * shared.reduction +
          slowest({dram, per_sm * megabytes * shared.sm_read,
                   per_sm * (work.steps * step + costs.finish),

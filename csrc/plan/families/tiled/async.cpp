@@ -87,8 +87,9 @@ double async_microseconds(const Candidate& candidate) {
     const double even = wave(ceil_div(items % resident, gpu.sm_count), steps);
     time += even + family.crowding * std::min(full_wave - even, full_wave / 2);
   }
-  return costs.start_up + candidate.copies() + slowest({time, family.dram * candidate.dram()}) +
-         candidate.workspace_reduction();
+  const double dram = family.dram * candidate.dram();
+  return costs.start_up + candidate.copies() + slowest({time, dram}) +
+         family.exposed_dram * std::min(time, dram) + candidate.workspace_reduction();
 }
 
 }  // namespace tcmm::tiled

@@ -6,10 +6,11 @@
 namespace tcmm::tiny {
 
 struct Costs {
-  double slab_dram = 1.884;        ///< The slab kernel's DRAM time, as a multiple of the common one
-  double direct_dram = 1.701;      ///< The same for the direct kernel
-  double scattered_load = 0.4123;  ///< Each further cache line of a load, relative to the first
-  double slice_join = 0.05014;     ///< For each halving of the threads that split K
+  double slab_dram = 1.631;        ///< The slab kernel's DRAM time, as a multiple of the common one
+  double slab_starved = 0.19;      ///< Added to that for each 256 bytes of slab that a thread has
+  double direct_dram = 1.681;      ///< The multiple for the direct kernel
+  double scattered_load = 0.3881;  ///< Each further cache line of a load, relative to the first
+  double slice_join = 0.05099;     ///< For each halving of the threads that split K
 };
 
 struct SlabCosts {
@@ -38,16 +39,16 @@ constexpr bool reads_directly(const Config& config) {
 
 // clang-format off
 constexpr PerConfig<SlabCosts, copies_slabs> kSlabCosts{{
-    {"tiny_f32", {2.339, 0.01765, 0.109, 0.003305, 0.3}},
-    {"tiny_f64", {2.853, 0.0181, 0.09376, 0.09574, 0.3}},
+    {"tiny_f32", {2.398, 0.01723, 0.09959, 0.003092, 0.3}},
+    {"tiny_f64", {2.791, 0.01787, 0.08086, 0.09576, 0.3}},
     {"tiny_c64", {1.619, 0.0321, 0.03008, 0.2351, 0.3}},
     {"tiny_c128", {1.619, 0.0642, 0.06016, 0.4702, 0.6}},
 }};
 
 constexpr PerConfig<DirectCosts, reads_directly> kDirectCosts{{
-    {"tiny_direct_1", {0.6075, 0.007374, 0.4492, 4.193e-05, 0.2495, 0.02815}},
-    {"tiny_direct_4", {0.953, 0.004571, 0.2992, 0.003089, 0.251, 0.2946}},
-    {"tiny_direct_f64", {1.513, 0.005809, 0.4288, 0.001399, 0.1689, 0.4452}},
+    {"tiny_direct_1", {0.6007, 0.007815, 0.4545, 4.191e-05, 0.234, 0.02888}},
+    {"tiny_direct_4", {0.975, 0.004825, 0.2859, 0.002146, 0.2303, 0.2935}},
+    {"tiny_direct_f64", {1.35, 0.005352, 0.4506, 0.00142, 0.1663, 0.8016}},
     {"tiny_direct_c64", {0.9753, 0.007103, 0.483, 0.001367, 0.2422, 0.05}},
     {"tiny_direct_c128", {0.9753, 0.01421, 0.483, 0.001367, 0.2422, 0.05}},
 }};

@@ -17,7 +17,11 @@ double slab_microseconds(const Candidate& candidate) {
   const auto k = static_cast<double>(task.k);
   const bool is_plain = !candidate.pays_for_activation() && !task.output.reads_matrix;
   const double store = is_plain ? costs.plain_store : costs.general_store;
-  return costs.start_up + slowest({candidate.dram() * model.tiny.slab_dram,
+  // Large slabs leave a block few threads to multiply with.
+  const double bytes_each =
+      (candidate.a_megabytes() + candidate.b_megabytes()) * kMegabyte / threads;
+  const double dram_factor = model.tiny.slab_dram + bytes_each / 256 * model.tiny.slab_starved;
+  return costs.start_up + slowest({candidate.dram() * dram_factor,
                                    warps_per_sm * (k * costs.step + store), k * costs.step_alone});
 }
 
