@@ -47,6 +47,15 @@ def test_hopper_leaves_the_float32_products_on_which_cublas_is_ahead():
     assert (on_rows.kernel, on_columns.kernel) == ("stream", "PyTorch")
 
 
+def test_hopper_leaves_a_short_product_with_a_large_unaligned_addend():
+    def adding(n, k):
+        a, b, c = (torch.empty(s, device="meta").half() for s in ((4096, k), (k, n), (4096, n)))
+        return torch_tcmm.explain(a, b, c=c, gpu="H100", kernel="any").kernel
+
+    assert adding(4098, 24) == "PyTorch"
+    assert "PyTorch" not in (adding(4096, 24), adding(4098, 1024))
+
+
 def test_hopper_leaves_a_small_product_to_pytorch_if_tf32_could_cost_accuracy():
     with pytorch_tf32(True):
         assert plan("H100", torch.float32).kernel == "wgmma"

@@ -21,8 +21,10 @@ class Consumer {
 
   TCMM_DEVICE void run() {
     const Gemm& gemm = params_.gemm;
-    if (params_.store_path == StorePath::Tma && threadIdx.x == 0)
+    if (params_.store_path == StorePath::Tma && threadIdx.x == 0) {
       prefetch_map(params_.output_maps[kOut]);
+      if (params_.tile_input.present) prefetch_map(params_.input_maps[kTileInput]);
+    }
     wait_for_previous_kernel();
     if (params_.lets_next_start) let_next_kernel_start();
 

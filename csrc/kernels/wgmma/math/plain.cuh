@@ -20,28 +20,34 @@ class PlainMainloop {
   }
 
   /// The store's `prepare` runs after the first K tiles have been issued, and its `prefetch` before
-  /// the last ones, so that both overlap the multiplication. With a short K, a block's first tile
-  /// prefetches at once, since no earlier tile holds the buffers. Large tiles lack the registers.
+  /// the last ones, so that both overlap the multiplication. A block's first tile follows no
+  /// stores, so there they may run while its first loads are in flight.
   template <class Store>
   TCMM_DEVICE void multiply(Accumulators& accum, int k_tiles, const BatchIndex& batch,
                             Store store) {
     stages_.begin_tile(batch);
     pin_all(accum);
-    int closing = 0;
-    if (params_.tile_input.present) {
-      if (C::kTileM * C::kTileN < 128 * 192 && store.is_first && k_tiles <= kClosingTiles) {
+    int opening = min(k_tiles, kOpeningTiles);
+    int closing = params_.tile_input.present
+                      ? max(k_tiles - kClosingTiles, min(k_tiles, kOpeningTiles + 2))
+                      : 0;
+    if (kPreparesEarly && store.is_first) {
+      if (closing > 0 && k_tiles <= kClosingTiles) {
         store.prefetch();
-      } else {
-        closing = max(k_tiles - kClosingTiles, min(k_tiles, kOpeningTiles + 2));
+        closing = 0;
       }
+      store.prepare();
+      opening = 0;
     }
     // This loop runs at most three times. It is a loop so that `issue` is inlined only once.
 #pragma unroll 1
-    for (int done = 0; done < k_tiles;) {
-      const int end = done == 0 ? min(kOpeningTiles, k_tiles) : done < closing ? closing : k_tiles;
+    for (int done = 0;;) {
+      const int end = done < opening ? opening : done < closing ? closing : k_tiles;
       issue(accum, end - done, done > 0);
-      if (done == 0) store.prepare();
+      if (end != opening && end != closing) break;
+      if (end == opening) store.prepare();
       if (end == closing) store.prefetch();
+      if (end == k_tiles) break;
       done = end;
     }
     complete(accum);
@@ -59,6 +65,9 @@ class PlainMainloop {
   TCMM_DEVICE void skip(int k_tiles) { stages_.ring().skip(k_tiles, params_.stages); }
 
  private:
+  /// Larger tiles lack the registers for a second copy of that code.
+  static constexpr bool kPreparesEarly =
+      C::kSwaps || (C::kTileN <= 128 && C::kTileM * C::kTileN < 128 * 192);
   /// After this many K tiles, the previous tile's TMA stores have read their buffers.
   static constexpr int kOpeningTiles = 3;
   /// This many outlast a read from DRAM, but leave L2 no time to evict it.

@@ -36,8 +36,17 @@ bool is_unaligned_float32(const Pass& pass) {
   const MathFacts math = pass.choice.config().facts();
   const bool repays_copy = math.pieces > 1 || (task.options.precision == Precision::Tf32 &&
                                                std::min({task.m, task.n, task.k}) > 64);
-  return task.dtype == Dtype::F32 && !is_aligned(pass) && !repays_copy &&
-         std::min(task.m, task.n) > 32 && product(task.matrices, task.m, task.n, task.k) >= 0x1p24;
+  const int64_t narrow = std::min(task.m, task.n);
+  const bool is_thin = task.matrices > 1 && task.k > 32 ? narrow <= 8 : narrow <= 32;
+  return task.dtype == Dtype::F32 && !is_aligned(pass) && !repays_copy && !is_thin &&
+         product(task.matrices, task.m, task.n, task.k) >= 0x1p23;
+}
+
+/// Such an addend takes our general epilogue, which is then most of the time.
+bool adds_unaligned_halves(const Task& task) {
+  return is_half(task.dtype) && task.output.reads_matrix && !task.output.fits_registers &&
+         task.k <= 64 && std::min(task.m, task.n) > 32 &&
+         product(task.matrices, task.m, task.n) >= 0x1p20;
 }
 
 /// cuBLAS reads such a matrix at full bandwidth in one launch, where we need two.
@@ -58,6 +67,7 @@ const char* expected_loss(const Pass& pass, const Gpu& gpu) {
                : nullptr;
   }
   if (is_unaligned_float32(pass)) return "cuBLAS is faster in float32 on unaligned lines";
+  if (adds_unaligned_halves(pass.task)) return "cuBLAS adds an unaligned matrix faster";
   if (sums_float32_columns(pass)) return "cuBLAS is as fast on this matrix-vector product";
   if (may_be_exact_in_cublas(pass)) return "PyTorch may keep more bits than TF32 at this size";
   return nullptr;

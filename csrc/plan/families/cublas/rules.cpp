@@ -15,7 +15,8 @@ bool is_tiny_batch(const Task& task) {
 bool is_faster_in_float64(const Task& task) {
   const int64_t narrow = std::min(task.m, task.n);
   const int64_t wide = std::max(task.m, task.n);
-  if (task.k <= 16 || (wide <= 64 && std::min(narrow, task.k) <= 32)) return true;
+  if (wide <= 32 || (narrow <= 16 && (wide <= 64 || task.k <= 16))) return true;
+  if (task.k <= 8 && task.matrices == 1) return true;
   if (narrow > 8) return false;
   if (task.matrices > 1 || wide < 512) return true;
   const double elements = product(wide, task.k);

@@ -10,7 +10,8 @@
 namespace tcmm::stream {
 namespace {
 
-/// Past this, a product is bound by arithmetic, which tiles do better.
+/// Past this, a product is bound by arithmetic, which tiles do better. In half precision
+/// they have tensor cores, and so overtake sooner.
 constexpr int64_t kLongestShortK = 32;
 
 /// Splits K among enough blocks to fill the GPU, or a part of it.
@@ -41,7 +42,7 @@ struct Rules final : FamilyRules {
   }
 
   bool is_considered(const Config& config, const Task& task, const Gpu& /*gpu*/) const override {
-    if (is_outer(config)) return task.k <= kLongestShortK;
+    if (is_outer(config)) return task.k <= kLongestShortK / (is_half(task.dtype) ? 2 : 1);
     const int64_t rows = narrow_rows(task);
     if (is_mma(config)) {
       const Tile& tile = config.tile;

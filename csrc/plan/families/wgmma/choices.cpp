@@ -89,9 +89,11 @@ void add_forced_multicast(const Task& task, const Gpu& gpu, Choice choice, Multi
 /// single wave. It also needs an idle GPU at launch, which rules out a copy just before it.
 void add_blocked_raster(const Task& task, const Gpu& gpu, Choice choice,
                         std::vector<Choice>& choices) {
+  // With fewer along a side, one operand streams from DRAM, and multicast shares it more surely.
+  constexpr int kFewestTiles = 6;
   const Schedule::Shape shape = schedule_shape(task, choice);
-  if (choice.copy_a || choice.copy_b || shape.items() > gpu.sm_count || shape.clusters_m() == 1 ||
-      shape.clusters_n() == 1) {
+  if (choice.copy_a || choice.copy_b || shape.items() > gpu.sm_count ||
+      std::min(shape.clusters_m(), shape.clusters_n()) < kFewestTiles) {
     return;
   }
   choice.blocked_raster = true;

@@ -62,12 +62,13 @@ struct Rules final : FamilyRules {
   /// has, a large GEMM is slower the more bytes its tile loads per multiplication.
   double sustained_slowdown(const Task& task, const Config& config) const override {
     constexpr double kSlowdownPerLoad = 16;  // 2% from 128x256 to 128x192
+    constexpr double kSlowdownWhenSwapped = 0.03;
     const bool at_power_limit = config.store != Store::General && !task.gated &&
                                 std::min({task.m, task.n, task.k}) >= 1024 &&
                                 product(task.matrices, task.m, task.n, task.k) > 1e11;
     if (!at_power_limit) return 1;
     const double loads = 1.0 / config.tile.m + 1.0 / config.tile.n - (1.0 / 128 + 1.0 / 256);
-    return 1 + kSlowdownPerLoad * loads;
+    return 1 + kSlowdownPerLoad * loads + (config.swaps() ? kSlowdownWhenSwapped : 0);
   }
 
   void add_steps(const Pass& pass, Arena& arena, Steps& steps) const override {
