@@ -16,7 +16,7 @@ INERTIA = 0.15
 # The share that is forgiven of an error common to a case's candidates: it changes no choice.
 FORGIVEN = 0.7
 # The weight of what the chosen candidate loses, beside the errors of the estimates.
-REGRET_WEIGHT = 4
+REGRET_WEIGHT = 6
 # Estimates that differ by this fraction count as a toss-up, which makes the regret smooth.
 TOSS_UP = 0.02
 # A case is listed if its choice takes this many times as long as the fastest candidate.

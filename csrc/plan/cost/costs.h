@@ -6,41 +6,42 @@ namespace tcmm {
 
 /// Memory traffic, and the kernels that run before and after a GEMM.
 struct CommonCosts {
-  double dram_read = 0.1974;          ///< For each megabyte of the operands
-  double dram_write = 0.2098;         ///< For each megabyte of the output
-  double copy_start_up = 2.371;       ///< To launch the copy of one or both operands
-  double realign_copy = 0.7048;       ///< For each megabyte of a copy that keeps the layout
-  double scaling_start_up = 4.941;    ///< Added for each operand that is scaled to fp16
-  double scale_rows = 0.5619;         ///< For each megabyte of one that is K-major
-  double scale_columns = 0.8812;      ///< For each megabyte of any other, which is read twice
-  double gather_copy = 0.6309;        ///< For each megabyte of any other copy
-  double reduction_start_up = 2.086;  ///< To launch the split-K reduction
-  double reduction_split = 0.001129;  ///< For each split that it adds
-  double reduction_bytes = 0.509;     ///< For each megabyte of partial sums
+  double dram_read = 0.1683;          ///< For each megabyte of the operands
+  double dram_write = 0.1673;         ///< For each megabyte of the output
+  double copy_start_up = 2.469;       ///< To launch the copy of one or both operands
+  double realign_copy = 0.6846;       ///< For each megabyte of a copy that keeps the layout
+  double scaling_start_up = 4.963;    ///< Added for each operand that is scaled to fp16
+  double scale_rows = 0.5709;         ///< For each megabyte of one that is K-major
+  double scale_columns = 0.8892;      ///< For each megabyte of any other, which is read twice
+  double gather_copy = 0.6158;        ///< For each megabyte of any other copy
+  double reduction_start_up = 2.229;  ///< To launch the split-K reduction
+  double reduction_split = 0.001112;  ///< For each split that it adds
+  double reduction_bytes = 0.522;     ///< For each megabyte of partial sums
 };
 
 /// For kernels whose blocks walk tiles along K. An "extra" is a fraction of the time or the bytes
 /// that it adds to.
 struct TileCosts {
-  double late_start = 0.5856;       ///< Added when the next kernel has no room to set up early
-  double crowding = 0.5144;         ///< Extra blocks on the busiest SM, when SMs have room to spare
-  double sm_read = 4.714;           ///< For each megabyte that one SM loads
-  double l2_energy = 0.1168;        ///< For each megabyte from L2, at the power limit
-  double l2_crossbar = 0.317;       ///< For each megabyte that crosses from L2 to the GPCs
-  double dram_idle_sms = 0.2944;    ///< Extra DRAM time, times the ratio of idle to busy SMs
-  double dram_waves = 0.4551;       ///< Extra DRAM time when an SM runs several tiles
-  double dram_by_threads = 0.1875;  ///< Extra DRAM time of a kernel that does not load by TMA
-  double odd_pitch = 0.6581;        ///< Extra bytes when lines start anywhere in a 32-byte sector
-  double odd_sector_pitch = 0.134;  ///< Extra bytes when they start on sectors, not cache lines
-  double word_latency = 0.1665;     ///< Extra latency of loads that are aligned to 4 bytes only
-  double element_latency = 3.513;   ///< Extra latency of loads that are not aligned to 4 bytes
-  double element_step = 0.0001919;  ///< Extra SM time of those loads
-  double activation = 0.7158;       ///< Extra time of an epilogue with an activation
-  double matrix_input = 0.7513;     ///< Extra time of an epilogue that reads an M x N matrix
-  double later_store = 1.398;       ///< Each further wave's epilogue, as a multiple of `store`
-  double store_issue = 0.7287;      ///< The share of an epilogue that stalls the SM's other blocks
-  double stream_start_up = 2.58;    ///< To join the parts of a tile that stream-K has cut
-  double stream_part = 1.221;       ///< For each 128 x 128 accumulators of each of those parts
+  double late_start = 0.6399;         ///< Added when the next kernel has no room to set up early
+  double start_on_idle_sms = 0.1415;  ///< Added instead when its only room is on idle SMs
+  double crowding = 0.6121;         ///< Extra blocks on the busiest SM, when SMs have room to spare
+  double sm_read = 4.893;           ///< For each megabyte that one SM loads
+  double l2_energy = 0.1186;        ///< For each megabyte from L2, at the power limit
+  double l2_crossbar = 0.3061;      ///< For each megabyte that crosses from L2 to the GPCs
+  double dram_idle_sms = 0.3495;    ///< Extra DRAM time, times the ratio of idle to busy SMs
+  double dram_waves = 0.622;        ///< Extra DRAM time when an SM runs several tiles
+  double dram_by_threads = 0.2612;  ///< Extra DRAM time of a kernel that does not load by TMA
+  double odd_pitch = 0.7239;        ///< Extra bytes when lines start anywhere in a 32-byte sector
+  double odd_sector_pitch = 0.1755;  ///< Extra bytes when they start on sectors, not cache lines
+  double word_latency = 0.2132;      ///< Extra latency of loads that are aligned to 4 bytes only
+  double element_latency = 3.64;     ///< Extra latency of loads that are not aligned to 4 bytes
+  double element_step = 0.0001919;   ///< Extra SM time of those loads
+  double activation = 0.675;         ///< Extra time of an epilogue with an activation
+  double matrix_input = 0.7119;      ///< Extra time of an epilogue that reads an M x N matrix
+  double later_store = 1.408;        ///< Each further wave's epilogue, as a multiple of `store`
+  double store_issue = 0.7216;       ///< The share of an epilogue that stalls the SM's other blocks
+  double stream_start_up = 1.999;    ///< To join the parts of a tile that stream-K has cut
+  double stream_part = 1.462;        ///< For each 128 x 128 accumulators of each of those parts
 };
 
 /// For a configuration that launches one block per tile. A step is one K tile.

@@ -19,8 +19,10 @@ double tile_microseconds(const Candidate& candidate, const TileWork& work) {
   // When SMs have room to spare, some get one block more than they need while others idle.
   const bool has_room = choice.blocks_per_sm > per_sm;
   double busiest = per_sm + (has_room ? costs.crowding * std::min(mean_per_sm, 1.0) : 0);
-  const double start = work.start.value_or(
-      leaves_room_for_next_kernel(work.items, sms, has_room) ? 0 : costs.late_start);
+  const double start = work.start.value_or(has_room ? 0
+                                           : leaves_room_for_next_kernel(work.items, sms, false)
+                                               ? costs.start_on_idle_sms
+                                               : costs.late_start);
 
   // Stream-K shortens the last wave to this share of a tile, and then joins the parts.
   double last_wave = 1;

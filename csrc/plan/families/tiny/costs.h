@@ -6,11 +6,11 @@
 namespace tcmm::tiny {
 
 struct Costs {
-  double slab_dram = 1.631;        ///< The slab kernel's DRAM time, as a multiple of the common one
-  double slab_starved = 0.19;      ///< Added to that for each 256 bytes of slab that a thread has
-  double direct_dram = 1.681;      ///< The multiple for the direct kernel
-  double scattered_load = 0.3881;  ///< Each further cache line of a load, relative to the first
-  double slice_join = 0.05099;     ///< For each halving of the threads that split K
+  double slab_dram = 2.064;       ///< The slab kernel's DRAM time, as a multiple of the common one
+  double slab_starved = 0.1777;   ///< Added to that for each 256 bytes of slab that a thread has
+  double direct_dram = 2.032;     ///< The multiple for the direct kernel
+  double scattered_load = 0.409;  ///< Each further cache line of a load, relative to the first
+  double slice_join = 0.05534;    ///< For each halving of the threads that split K
 };
 
 struct SlabCosts {
@@ -39,16 +39,16 @@ constexpr bool reads_directly(const Config& config) {
 
 // clang-format off
 constexpr PerConfig<SlabCosts, copies_slabs> kSlabCosts{{
-    {"tiny_f32", {2.398, 0.01723, 0.09959, 0.003092, 0.3}},
-    {"tiny_f64", {2.791, 0.01787, 0.08086, 0.09576, 0.3}},
+    {"tiny_f32", {2.192, 0.01911, 0.1053, 0.002796, 0.3}},
+    {"tiny_f64", {2.729, 0.01778, 0.07762, 0.09576, 0.3}},
     {"tiny_c64", {1.619, 0.0321, 0.03008, 0.2351, 0.3}},
     {"tiny_c128", {1.619, 0.0642, 0.06016, 0.4702, 0.6}},
 }};
 
 constexpr PerConfig<DirectCosts, reads_directly> kDirectCosts{{
-    {"tiny_direct_1", {0.6007, 0.007815, 0.4545, 4.191e-05, 0.234, 0.02888}},
-    {"tiny_direct_4", {0.975, 0.004825, 0.2859, 0.002146, 0.2303, 0.2935}},
-    {"tiny_direct_f64", {1.35, 0.005352, 0.4506, 0.00142, 0.1663, 0.8016}},
+    {"tiny_direct_1", {0.5138, 0.007488, 0.4942, 4.191e-05, 0.2586, 0.02823}},
+    {"tiny_direct_4", {0.9324, 0.003928, 0.316, 0.00192, 0.2599, 0.3042}},
+    {"tiny_direct_f64", {1.233, 0.002958, 0.5294, 0.001419, 0.1567, 0.8093}},
     {"tiny_direct_c64", {0.9753, 0.007103, 0.483, 0.001367, 0.2422, 0.05}},
     {"tiny_direct_c128", {0.9753, 0.01421, 0.483, 0.001367, 0.2422, 0.05}},
 }};

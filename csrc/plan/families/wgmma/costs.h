@@ -7,43 +7,43 @@ namespace tcmm::wgmma {
 
 /// An "extra" is a fraction of the time or the bytes that it adds to.
 struct Costs {
-  double pair_start_up = 0.2653;    ///< Added to a launch with multicast between two blocks
-  double four_start_up = 0.02864;   ///< The same with a cluster of four
-  double blocked_start_up = 1.462;  ///< A blocked raster waits for the previous kernel to end
+  double pair_start_up = 0.3986;    ///< Added to a launch with multicast between two blocks
+  double four_start_up = 0.2132;    ///< The same with a cluster of four
+  double blocked_start_up = 1.591;  ///< A blocked raster waits for the previous kernel to end
 
-  double load_latency = 0.9674;       ///< From a stage's release until it is full again
-  double multicast_latency = 0.4349;  ///< Added to that with multicast
-  double tma_read = 2.11;             ///< For each megabyte that a block loads by TMA
-  double thread_read = 10.63;         ///< For each megabyte that it loads by cp.async
-  double major_box = 1.298;           ///< Overhead of an M- or N-major box, in kilobytes of loads
-  double short_line = 0.0001085;      ///< For each 16-byte line that many blocks load at once
-  double off_grid = 0.09384;  ///< Extra bytes when boxes start off a multiple of their width
-  double odd_pitch_by_threads = 0.6063;  ///< Extra bytes when cp.async lines straddle cache lines
-  double realign = 0.8906;               ///< Extra SM time of a step whose lines must be shifted
-  double realign_latency = 1.428;        ///< Extra latency of such a step
-  double swapped_overhead = 4.954;  ///< In rows: the part of a swapped tile's time that is fixed
-  double transposed_box = 0.1139;   ///< An SM's time to transpose a box of TF32
-  double transposing = 0.1352;      ///< The latency of a step that transposes any
-  double transposed_box_alone = 0.1345;  ///< Added to that for each box
+  double load_latency = 1.04;         ///< From a stage's release until it is full again
+  double multicast_latency = 0.3454;  ///< Added to that with multicast
+  double tma_read = 2.111;            ///< For each megabyte that a block loads by TMA
+  double thread_read = 9.637;         ///< For each megabyte that it loads by cp.async
+  double major_box = 1.3;             ///< Overhead of an M- or N-major box, in kilobytes of loads
+  double short_line = 0.0001117;      ///< For each 16-byte line that many blocks load at once
+  double off_grid = 0.06649;  ///< Extra bytes when boxes start off a multiple of their width
+  double odd_pitch_by_threads = 0.6226;  ///< Extra bytes when cp.async lines straddle cache lines
+  double realign = 0.8505;               ///< Extra SM time of a step whose lines must be shifted
+  double realign_latency = 1.422;        ///< Extra latency of such a step
+  double swapped_overhead = 4.881;  ///< In rows: the part of a swapped tile's time that is fixed
+  double transposed_box = 0.1113;   ///< An SM's time to transpose a box of TF32
+  double transposing = 0.1426;      ///< The latency of a step that transposes any
+  double transposed_box_alone = 0.1211;  ///< Added to that for each box
 
   // How far out of step the blocks of a GPC run. At 0, all their reads of a line would be merged.
-  double drift_blocked = 0.05829;   ///< A blocked raster whose 4x4 groups of tiles are all full
-  double drift_ragged = 0.1459;     ///< A blocked raster with some partial groups
-  double drift_step = 6.263e-05;    ///< Added to either of those for each step
-  double drift_one_wave = 0.5926;   ///< Any other raster, in a single wave
+  double drift_blocked = 0.03824;   ///< A blocked raster whose 4x4 groups of tiles are all full
+  double drift_ragged = 0.1205;     ///< A blocked raster with some partial groups
+  double drift_step = 5.003e-05;    ///< Added to either of those for each step
+  double drift_one_wave = 0.6061;   ///< Any other raster, in a single wave
   double drift_waves = 1.377;       ///< Over several waves
-  double drift_split = 1.068;       ///< With K split in a cluster
-  double drift_straddling = 4.132;  ///< Added when lines straddle cache lines
+  double drift_split = 1.277;       ///< With K split in a cluster
+  double drift_straddling = 3.001;  ///< Added when lines straddle cache lines
 
-  double full_rows = 0.1655;        ///< Extra time of a register epilogue if all rows are stored
-  double unaligned_store = 0.6135;  ///< Extra time of one that cannot use TMA
-  double float_store = 10.62;       ///< Added for each megabyte of a float32 tile
-  double tile_input = 4.918;  ///< Added for each half megabyte of a matrix that the epilogue adds
-  double ping_pong_store = 1.016;  ///< The share that counts of an epilogue's unhidden time
+  double full_rows = 0.1859;        ///< Extra time of a register epilogue if all rows are stored
+  double unaligned_store = 0.5626;  ///< Extra time of one that cannot use TMA
+  double float_store = 10.57;       ///< Added for each megabyte of a float32 tile
+  double tile_input = 4.623;  ///< Added for each half megabyte of a matrix that the epilogue adds
+  double ping_pong_store = 1.123;  ///< The share that counts of an epilogue's unhidden time
 
-  double cluster_start_up = 0.3044;  ///< To add up the splits of K in a cluster
-  double cluster_rank = 0.1279;      ///< For each block of that cluster
-  double cluster_tile = 1.54;        ///< For each 128 x 128 accumulators that a block sends
+  double cluster_start_up = 0.3332;  ///< To add up the splits of K in a cluster
+  double cluster_rank = 0.1343;      ///< For each block of that cluster
+  double cluster_tile = 1.376;       ///< For each 128 x 128 accumulators that a block sends
 };
 
 /// A step is one K tile. A store path that the configuration does not have costs 0.
@@ -58,41 +58,41 @@ struct ConfigCosts {
 
 // clang-format off
 constexpr PerConfig<ConfigCosts, in_family<Family::Wgmma>> kConfigCosts{{
-    {"wgmma_64x32", {1.069, 0.04896, 0.0969, 0.01223, 0.4865, 0.8678}},
-    {"wgmma_64x64", {1.093, 8.543e-05, 0.09817, 0.01281, 0.5843, 1.289}},
-    {"wgmma_64x96", {1.235, 0.1416, 0.03256, 0.03428, 0.6704, 1.614}},
-    {"wgmma_64x128", {1.22, 0.1735, 0.0358, 0.03996, 0.6857, 2.281}},
-    {"wgmma_64x192", {1.555, 0.119, 0.2519, 0.05199, 0.652, 2.915}},
-    {"wgmma_128x64", {1.572, 0.07021, 0.1559, 0.03785, 0.5078, 1.374}},
-    {"wgmma_128x128", {1.563, 0.289, 0.3303, 0.06692, 0.7363, 2.484}},
-    {"wgmma_128x160", {1.941, 0.3664, 0.382, 0.09554, 0.9829, 3.062}},
-    {"wgmma_128x192", {2.212, 0.389, 0.4993, 0.01595, 0.8159, 3.409}},
-    {"wgmma_128x256", {2.672, 0.6678, 0.4486, 0.0004436, 1.069, 4.72}},
-    {"wgmma_192x64", {1.259, 0.2752, 0.06655, 0.02091, 0.7145, 1.68}},
-    {"wgmma_192x96", {1.363, 0.3978, 0.1016, 0.116, 1.017, 2.462}},
-    {"wgmma_192x128", {1.484, 0.5085, 0.4273, 0.007452, 0.908, 2.613}},
-    {"wgmma_turns_128x128", {1.5, 0.3336, 0.1125, 0.05693, 1.147, 4.313}},
-    {"wgmma_turns_128x192", {1.953, 0.2482, 0.4908, 0.0001323, 1.51, 27.43}},
-    {"wgmma_adding_128x128", {1.42, 0.3291, 0.1611, 0.05931, 1.076, 4.454}},
-    {"wgmma_swapped_256x128", {1.856, 0.3927, 0.6392, 0.02399, 1.815, 0}},
-    {"wgmma_gated_128x256", {3.016, 0.3467, 0.5628, 0.06723, 0.9229, 0}},
-    {"wgmma_unaligned_64x64", {2.559, 0.1919, 0.1756, 0.3162, 0.5774, 1.403}},
-    {"wgmma_unaligned_128x64", {2.881, 0.2312, 0.3201, 0.2553, 0.4984, 1.679}},
-    {"wgmma_unaligned_128x128", {3.248, 0.518, 0.0295, 0.1645, 0.9201, 2.862}},
-    {"wgmma_tf32_64x32", {0.9068, 0.009443, 0.1135, 0.02163, 0.4541, 0.8152}},
-    {"wgmma_tf32_64x64", {1.205, 0.08183, 0.09427, 0.0399, 0.5855, 1.626}},
-    {"wgmma_tf32_128x64", {1.611, 0.1814, 0.1018, 0.06201, 0.3578, 1.43}},
-    {"wgmma_tf32_128x128", {2.182, 0.3066, 0.3266, 0.0968, 0.2072, 1.812}},
-    {"wgmma_tf32_128x256", {2.4, 0.4723, 0.6881, 0.01036, 0.6362, 2.891}},
-    {"wgmma_tf32_192x128", {2.017, 0.4932, 0.5191, 0.008991, 0.4672, 1.84}},
-    {"wgmma_tf32_turns", {0.4339, 0.2446, 0.5137, 0.01382, 0.9292, 26.5}},
-    {"wgmma_tf32_swapped", {1.947, 0.5921, 0.6209, 0.1747, 0.6182, 0}},
-    {"wgmma_scaled_turns", {0.4559, 0.2449, 0.5212, 0.009236, 2.958, 28.96}},
-    {"wgmma_bf16x6", {4.257, 1.607, 0.5075, 0.6045, 0, 11.96}},
-    {"wgmma_fp16x3", {7.834, 0.8512, 0.378, 0.2424, 0, 7.103}},
-    {"wgmma_i32_64x64", {2.038, 0.07561, 0.008648, 0.06489, 0, 0.03592}},
-    {"wgmma_i32_128x256", {2.206, 0.2851, 0.6147, 0.1691, 0, 2.77}},
-    {"wgmma_i64", {0.01176, 0.1204, 0.326, 0.4578, 0, 5.085}},
+    {"wgmma_64x32", {0.9885, 0.04826, 0.0954, 0.011, 0.5025, 0.8726}},
+    {"wgmma_64x64", {0.9864, 8.539e-05, 0.09297, 0.01352, 0.6143, 1.417}},
+    {"wgmma_64x96", {1.123, 0.1398, 0.03256, 0.03189, 0.6717, 1.607}},
+    {"wgmma_64x128", {1.142, 0.1602, 0.0358, 0.03708, 0.7323, 2.462}},
+    {"wgmma_64x192", {1.484, 0.1192, 0.2523, 0.06181, 0.6383, 2.989}},
+    {"wgmma_128x64", {1.461, 0.07022, 0.1561, 0.03626, 0.523, 1.465}},
+    {"wgmma_128x128", {1.458, 0.2638, 0.3349, 0.07279, 0.7704, 2.578}},
+    {"wgmma_128x160", {1.897, 0.3745, 0.3723, 0.1008, 1.023, 3.187}},
+    {"wgmma_128x192", {2.223, 0.4169, 0.5013, 0.01514, 0.8709, 3.453}},
+    {"wgmma_128x256", {2.818, 0.6434, 0.5405, 0.0004436, 1.09, 4.737}},
+    {"wgmma_192x64", {1.103, 0.2816, 0.06614, 0.01839, 0.7407, 1.759}},
+    {"wgmma_192x96", {1.302, 0.3916, 0.1008, 0.1358, 1.068, 2.497}},
+    {"wgmma_192x128", {1.553, 0.4095, 0.4915, 0.007132, 0.9471, 2.48}},
+    {"wgmma_turns_128x128", {1.51, 0.3361, 0.1107, 0.06006, 1.115, 4.268}},
+    {"wgmma_turns_128x192", {2.083, 0.2485, 0.4892, 0.0001322, 1.517, 28.25}},
+    {"wgmma_adding_128x128", {1.282, 0.3343, 0.1464, 0.05411, 1.027, 4.482}},
+    {"wgmma_swapped_256x128", {1.738, 0.3853, 0.6326, 0.02358, 1.973, 0}},
+    {"wgmma_gated_128x256", {3.157, 0.3457, 0.5497, 0.0754, 0.9513, 0}},
+    {"wgmma_unaligned_64x64", {2.653, 0.1805, 0.1624, 0.3128, 0.6154, 1.324}},
+    {"wgmma_unaligned_128x64", {2.93, 0.2289, 0.3189, 0.2234, 0.5054, 1.775}},
+    {"wgmma_unaligned_128x128", {3.415, 0.5097, 0.0295, 0.1454, 0.9168, 2.969}},
+    {"wgmma_tf32_64x32", {0.8919, 0.00913, 0.1078, 0.02201, 0.4301, 0.8103}},
+    {"wgmma_tf32_64x64", {1.235, 0.07283, 0.088, 0.04379, 0.5629, 1.722}},
+    {"wgmma_tf32_128x64", {1.605, 0.184, 0.1003, 0.05888, 0.3344, 1.483}},
+    {"wgmma_tf32_128x128", {2.182, 0.3138, 0.3284, 0.09755, 0.2083, 1.921}},
+    {"wgmma_tf32_128x256", {2.564, 0.4824, 0.6905, 0.01039, 0.535, 2.907}},
+    {"wgmma_tf32_192x128", {1.964, 0.4966, 0.5227, 0.008995, 0.5169, 1.936}},
+    {"wgmma_tf32_turns", {0.4457, 0.2446, 0.5095, 0.01447, 0.9738, 26.38}},
+    {"wgmma_tf32_swapped", {1.885, 0.6039, 0.6015, 0.1748, 0.7171, 0}},
+    {"wgmma_scaled_turns", {0.456, 0.245, 0.5166, 0.009127, 2.826, 28.96}},
+    {"wgmma_bf16x6", {4.2, 1.586, 0.5085, 0.5626, 0, 12.28}},
+    {"wgmma_fp16x3", {8.7, 0.8594, 0.3718, 0.2333, 0, 7.068}},
+    {"wgmma_i32_64x64", {1.763, 0.06843, 0.008648, 0.06679, 0, 0.03253}},
+    {"wgmma_i32_128x256", {2.073, 0.2851, 0.6222, 0.1614, 0, 2.668}},
+    {"wgmma_i64", {0.01176, 0.1204, 0.327, 0.4455, 0, 4.876}},
 }};
 // clang-format on
 
