@@ -118,7 +118,7 @@ constexpr auto kConfigs = [] {
     {"wgmma_unaligned_128x64",  Wgmma, Half,       Realigning, Linear,      Cooperative, {128,  64,  64}, { 64,  64}, 1},
     {"wgmma_unaligned_128x128", Wgmma, Half,       Realigning, Linear,      Cooperative, {128, 128,  64}, { 64, 128}, 1},
     {"wgmma_tf32_64x32",        Wgmma, Tf32,       Tma,        Linear,      Cooperative, { 64,  32,  32}, { 64,  32}, 4},
-    {"wgmma_tf32_64x64",        Wgmma, Tf32,       Tma,        Linear,      Cooperative, { 64,  64,  32}, { 64,  64}, 3},
+    {"wgmma_tf32_64x64",        Wgmma, Tf32,       Tma,        Linear,      Cooperative, { 64,  64,  32}, { 64,  64}, 2},
     {"wgmma_tf32_128x64",       Wgmma, Tf32,       Tma,        Linear,      Cooperative, {128,  64,  32}, { 64,  64}, 1},
     {"wgmma_tf32_128x128",      Wgmma, Tf32,       Tma,        Linear,      Cooperative, {128, 128,  32}, { 64, 128}, 1},
     {"wgmma_tf32_128x256",      Wgmma, Tf32,       Tma,        Linear,      Cooperative, {128, 256,  32}, { 64, 256}, 1},

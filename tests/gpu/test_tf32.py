@@ -1,5 +1,7 @@
 """TF32 on tcmm's own kernels is as accurate as cuBLAS's, on any data."""
 
+import math
+
 import pytest
 import torch
 
@@ -14,6 +16,7 @@ pytestmark = pytest.mark.gpu
 
 KERNELS = [name for name, config in CONFIGS.items() if config.precision == "tf32"]
 SCALED = [name for name in KERNELS if "_scaled_" in name]
+SUMMING_IN_SPANS = [name for name in KERNELS if math.prod(CONFIGS[name].tile[:2]) <= 128 * 128]
 
 
 def powers_of_two(*shape, span):
@@ -91,3 +94,14 @@ def test_exactly_one_of_the_two_gemms_works(served, kernel, data):
         a[3, 5], b[5] = torch.inf, 1
     expected = (c + product(a, b)).float()
     expect_equal(torch_tcmm.addmm_(c, a, b, **path.options), expected)
+
+
+@pytest.mark.parametrize("layouts", ["NN", "NT", "TN", "TT"])
+@pytest.mark.parametrize("kernel", SUMMING_IN_SPANS)
+def test_a_small_tile_hardly_truncates_a_long_sum(served, kernel, layouts):
+    """With enough tiles to fill the GPU, nothing splits K. One sum would fall short by 5e-5."""
+    (path,) = served(kernel)
+    torch.manual_seed(0)
+    a, b = (normal(*s, dtype=path.dtype).abs() for s in ((2048, 8200), (8200, 2048)))
+    got = path.matmul(*map(copy_as, (a, b), layouts))
+    assert abs((got / product(a, b)).mean().item() - 1) < 1e-5

@@ -78,8 +78,8 @@ struct Params {
   bool has_shortcut;  ///< Whole sums go out by TMA in the operands' width, with at most a bias
   bool lets_next_start;
   bool keeps_up_product;
-  bool symmetric;  ///< The fp32 modes must give the same bits when A and B change places
-  Edge edges[2];   ///< Of A and B
+  bool batch_invariant;  ///< The order of the sums may not depend on the tile or the layout
+  Edge edges[2];         ///< Of A and B
   TileInputParams tile_input;
   Gemm gemm;
   BoxLoad boxes[Multicast::kMostBlocks][kMaxBoxes];  ///< For each rank

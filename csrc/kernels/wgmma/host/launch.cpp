@@ -36,7 +36,7 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
                       size_of(task.out_dtype) == size_of(task.dtype),
       .lets_next_start = lets_next_kernel_start(gemm.schedule.items(), choice, queue.gpu),
       .keeps_up_product = problem.up_product.present(),
-      .symmetric = task.options.batch_invariant,
+      .batch_invariant = task.options.batch_invariant,
       .gemm = gemm,
       .a_copy = steps.a_copy,
       .b_copy = steps.b_copy,

@@ -27,8 +27,8 @@ class Mainloop<kMath, C> {
   template <class Busy>
   TCMM_DEVICE void multiply(Accumulators& accum, int k_tiles, const BatchIndex& /*batch*/,
                             Busy /*after_first_issue*/) {
-    params_.symmetric ? multiply_symmetrically(accum, k_tiles)
-                      : multiply_overlapped(accum, k_tiles);
+    params_.batch_invariant ? multiply_symmetrically(accum, k_tiles)
+                            : multiply_overlapped(accum, k_tiles);
   }
 
  private:

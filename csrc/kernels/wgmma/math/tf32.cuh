@@ -30,7 +30,52 @@ struct IssueTf32 {
 
 template <class C>
 class Mainloop<Math::Tf32, C> : public PlainMainloop<C, IssueTf32> {
-  using PlainMainloop<C, IssueTf32>::PlainMainloop;
+  using Plain = PlainMainloop<C, IssueTf32>;
+
+ public:
+  using typename Plain::Accumulators;
+
+  TCMM_DEVICE Mainloop(const Params& params, uint32_t shared, int warpgroup_row)
+      : Plain(params, shared, warpgroup_row), params_(params) {}
+
+  /// Tensor cores truncate as they add, so a sum of one sign falls short in proportion to its
+  /// length. cuBLAS keeps its sums short by splitting K where we take a small tile instead. Such a
+  /// tile therefore sums K in spans, and adds those with proper rounding.
+  template <class Store>
+  TCMM_DEVICE void multiply(Accumulators& accum, int k_tiles, const BatchIndex& batch,
+                            Store store) {
+    if constexpr (kHasRoomForTotals) {
+      const bool has_spans = k_tiles > kSpan && !params_.batch_invariant;
+      Accumulators totals = {};
+      if (has_spans) {
+        // The short span goes first, which leaves the store a whole one to prepare in.
+#pragma unroll 1
+        for (int span = (k_tiles - 1) % kSpan + 1; k_tiles > kSpan; k_tiles -= span, span = kSpan) {
+          pin_all(accum);
+          this->issue(accum, span, false);
+          this->complete(accum);
+          add(accum, totals);
+        }
+        store.is_first = false;
+      }
+      Plain::multiply(accum, k_tiles, batch, store);
+      if (has_spans) add(totals, accum);
+    } else {
+      Plain::multiply(accum, k_tiles, batch, store);
+    }
+  }
+
+ private:
+  static constexpr bool kHasRoomForTotals = C::kTileM * C::kTileN <= 128 * 128;
+  /// In K tiles. A sum of this length falls short by about 3e-6.
+  static constexpr int kSpan = 16;
+
+  static TCMM_DEVICE void add(const Accumulators& terms, Accumulators& sums) {
+#pragma unroll
+    for (int i = 0; i < C::kTileN / 2; ++i) sums[0][i] += terms[0][i];
+  }
+
+  const Params& params_;
 };
 
 /// The store undoes the scales.
