@@ -17,6 +17,17 @@ int64_t split_budget(const Task& task, const Choice& choice) {
       share * rows * static_cast<double>(task.k * size_of(task.dtype)), kMaxSplitBytes));
 }
 
+/// Whether filling it is worth a workspace. Tensor cores run at the power limit, where the busy SMs
+/// take up what a few idle ones leave.
+bool last_wave_matters(const Task& task, const Choice& choice, const Gpu& gpu) {
+  constexpr int64_t kMostWaves = 25;
+  const int64_t items = work_items(task, choice);
+  const int64_t blocks = resident_blocks(choice, gpu);
+  const int64_t slots = round_up(items, blocks);
+  const bool on_cuda_cores = choice.config().facts().units == Units::CudaCores;
+  return (on_cuda_cores ? blocks : slots - items) * kMostWaves >= slots;
+}
+
 }  // namespace
 
 void add_workspace_splits(const Task& task, const Gpu& gpu, const Choice& unsplit,
@@ -63,12 +74,10 @@ int64_t partial_tile_bytes(const StreamK& stream, const Config& config) {
 
 void add_stream_k(const Task& task, const Gpu& gpu, const Choice& unsplit,
                   std::vector<Choice>& choices) {
-  // After this many waves, the last is too small a share of the time to matter.
-  constexpr int64_t kMostWaves = 24;
   if (!task.options.may_split_k() || task.options.saves_memory) return;
   const Choice choice = unsplit.split(1, SplitK::Stream);
   const StreamK stream = stream_k_of(task, choice, gpu);
-  if (stream.parts() > 1 && stream.whole_tiles() <= kMostWaves * resident_blocks(choice, gpu) &&
+  if (stream.parts() > 1 && last_wave_matters(task, unsplit, gpu) &&
       partial_tile_bytes(stream, choice.config()) <= split_budget(task, choice)) {
     choices.push_back(choice);
   }
