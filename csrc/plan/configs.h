@@ -76,6 +76,11 @@ struct Config {
   }
   constexpr bool reads_only_k_major() const { return facts().k_major_only && !transposes(); }
 
+  /// Whether it has the registers to sum K in short spans, and so hardly truncates a long sum.
+  constexpr bool sums_in_spans() const {
+    return math == Math::Tf32 && tile.m * tile.n <= 128 * 128;
+  }
+
   constexpr bool is_persistent() const {
     switch (schedule) {
       case KernelSchedule::Cooperative:

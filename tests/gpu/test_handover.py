@@ -113,7 +113,7 @@ def test_a_plain_product_is_pytorchs_only_on_an_untimed_card(dtype):
 
     with torch_tcmm.record() as products, torch_tcmm.override():
         torch_tcmm.linear(x, stock.weight)
-        x[:, 1:] @ stock.weight[:, 1:].T
+        x.half()[:, 1:] @ stock.weight.half()[:, 1:].T
         with torch_tcmm.override(batch_invariant=True):
             stock(x)
             layer(x)

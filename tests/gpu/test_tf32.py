@@ -105,3 +105,13 @@ def test_a_small_tile_hardly_truncates_a_long_sum(served, kernel, layouts):
     a, b = (normal(*s, dtype=path.dtype).abs() for s in ((2048, 8200), (8200, 2048)))
     got = path.matmul(*map(copy_as, (a, b), layouts))
     assert abs((got / product(a, b)).mean().item() - 1) < 1e-5
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(2952, 736, 54445), (1887, 705, 17583)])
+def test_an_unaligned_sum_of_one_sign_is_as_accurate_as_cublas(served, m, n, k):
+    """cuBLAS splits K here, although the tiles fill the GPU."""
+    served("wgmma")
+    a, b = torch.rand(m, k, device=DEVICE), torch.rand(n, k, device=DEVICE).T
+    with pytorch_tf32(True):
+        theirs = errors(a @ b, a, b)
+    assert errors(torch_tcmm.matmul(a, b, precision="tf32"), a, b)[0] <= 1.1 * theirs[0]

@@ -28,6 +28,20 @@ def test_a_large_aligned_product_needs_no_copy(dtype, family):
     assert (plan.workspace_bytes > 0) == ("stream-K" in plan.reason)
 
 
+@pytest.mark.parametrize("k", [512, 4096])
+def test_a_large_float32_output_needs_no_workspace(k):
+    a, b = matrix(4096, k, dtype=torch.float32), matrix(k, 4096, dtype=torch.float32)
+    assert on_h100(a, b).workspace_bytes == 0
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(2952, 736, 54445), (1952, 729, 5324)])
+def test_a_long_unaligned_tf32_product_gets_a_tile_that_sums_in_spans(m, n, k):
+    a, b = matrix(m, k, dtype=torch.float32), matrix(n, k, dtype=torch.float32)
+    plan = on_h100(a, b.T, precision="tf32")
+    assert plan.precision == "tf32"
+    assert math.prod(plan.tile[:2]) <= 128 * 128
+
+
 @pytest.mark.parametrize(
     ("a_shape", "b_shape"), [*SHAPES, ((2, 1, 3, 1, 4, 2, 3), (3, 1, 2, 1, 3, 2))], ids=str
 )

@@ -84,7 +84,7 @@ def streamed_waves(path, config, gpu=None):
     ]
     for grids in (((12, 12), (14, 10)), ((11, 16), (5, 8)), ((9, 10), (10, 22))):
         shapes = [
-            (down * m - 70, across * n - 8, deep * k + 8)
+            (down * m - min(70, 2 * m), across * n - 8, deep * k + 8)
             for deep in (40, 160)
             for down, across in grids
         ]

@@ -17,15 +17,17 @@ int64_t split_budget(const Task& task, const Choice& choice) {
       share * rows * static_cast<double>(task.k * size_of(task.dtype)), kMaxSplitBytes));
 }
 
-/// Whether filling it is worth a workspace. Tensor cores run at the power limit, where the busy SMs
-/// take up what a few idle ones leave.
+/// Whether filling it is worth a workspace.
 bool last_wave_matters(const Task& task, const Choice& choice, const Gpu& gpu) {
-  constexpr int64_t kMostWaves = 25;
+  // With a larger output, some tile size nearly fills its last wave.
+  constexpr int64_t kMostElementsPerSm = 96 << 10;
+  if (choice.config().facts().units == Units::CudaCores)
+    return task.matrices * task.m * task.n <= kMostElementsPerSm * gpu.sm_count;
+  // Tensor cores run at the power limit, where the busy SMs take up what a few idle ones leave.
+  constexpr int64_t kSlotsPerIdleOne = 25;
   const int64_t items = work_items(task, choice);
-  const int64_t blocks = resident_blocks(choice, gpu);
-  const int64_t slots = round_up(items, blocks);
-  const bool on_cuda_cores = choice.config().facts().units == Units::CudaCores;
-  return (on_cuda_cores ? blocks : slots - items) * kMostWaves >= slots;
+  const int64_t slots = round_up(items, resident_blocks(choice, gpu));
+  return (slots - items) * kSlotsPerIdleOne >= slots;
 }
 
 }  // namespace

@@ -44,7 +44,7 @@ class Mainloop<Math::Tf32, C> : public PlainMainloop<C, IssueTf32> {
   template <class Store>
   TCMM_DEVICE void multiply(Accumulators& accum, int k_tiles, const BatchIndex& batch,
                             Store store) {
-    if constexpr (kHasRoomForTotals) {
+    if constexpr (C::kSumsInSpans) {
       const bool has_spans = k_tiles > kSpan && !params_.batch_invariant;
       Accumulators totals = {};
       if (has_spans) {
@@ -66,7 +66,6 @@ class Mainloop<Math::Tf32, C> : public PlainMainloop<C, IssueTf32> {
   }
 
  private:
-  static constexpr bool kHasRoomForTotals = C::kTileM * C::kTileN <= 128 * 128;
   /// In K tiles. A sum of this length falls short by about 3e-6.
   static constexpr int kSpan = 16;
 

@@ -10,6 +10,14 @@
 namespace tcmm::wgmma {
 namespace {
 
+/// cuBLAS's TF32 kernels for unaligned lines split a long K unless the output is large, which keeps
+/// their truncation small. They are slow enough that a tile which matches them still wins.
+bool needs_short_sums(const Task& task) {
+  const bool is_aligned = task.a.aligned && task.b.aligned && task.output.aligned;
+  return !is_aligned && task.k > 1024 && product(task.matrices, task.m, task.n) <= 0x1p23 &&
+         !task.options.batch_invariant;
+}
+
 struct Rules final : FamilyRules {
   Obstacle obstacle(const Config& /*config*/, const Task& /*task*/, const Gpu& gpu) const override {
     if (gpu.capability != 90) return Obstacle::NotHopper;
@@ -17,10 +25,10 @@ struct Rules final : FamilyRules {
   }
 
   bool is_considered(const Config& config, const Task& task, const Gpu& /*gpu*/) const override {
-    // PyTorch keeps all of float32's bits in a product with a vector, whatever its TF32 setting.
-    if (config.facts().precision == Precision::Tf32 && std::min(task.m, task.n) == 1 &&
-        !task.options.batch_invariant) {
-      return false;
+    if (config.facts().precision == Precision::Tf32) {
+      // PyTorch keeps all of float32's bits in a product with a vector, whatever its TF32 setting.
+      if (std::min(task.m, task.n) == 1 && !task.options.batch_invariant) return false;
+      if (needs_short_sums(task) && !config.sums_in_spans()) return false;
     }
     // Copies for the fallback would run whatever the verdict.
     if (config.math == Math::ScaledFp16) return task.a.aligned && task.b.aligned;
