@@ -100,12 +100,12 @@ def test_a_remembered_call_still_obeys_the_options():
 def test_a_plain_product_is_pytorchs_only_on_an_untimed_card(dtype):
     stock = torch.nn.Linear(512, 768, dtype=dtype, device=DEVICE)
     layer, x = torch_tcmm.convert(copy.deepcopy(stock)), normal(256, 512, dtype=dtype)
-    expected = stock(x)
+    expected, grad = stock(x), normal(256, 768, dtype=dtype)
     with torch_tcmm.record() as products:
         got = layer(x)
-        got.sum().backward()
+        got.backward(grad)
         with torch_tcmm.override():
-            stock(x).sum().backward()
+            stock(x).backward(grad)
     assert [product.plan is not None for product in products] == 4 * [is_timed_card()]
     if not is_timed_card():
         expect_equal(got, expected)
