@@ -97,7 +97,8 @@ TCMM_TEST(stream_k_gives_every_k_tile_to_one_block) {
     const int cluster = shape.multicast.blocks();
     const int blocks = cluster * (1 + random.below(132 / cluster));
     const int64_t k_tiles = ceil_div(shape.k, shape.tile.k);
-    const StreamK::Grain grain = trial % 2 == 0 ? StreamK::Grain{} : StreamK::Grain{16, 3, 0.5};
+    const StreamK::Grain grain =
+        trial % 2 == 0 ? StreamK::Grain{} : StreamK::Grain{16, 3, 0.5, 400};
     const StreamK stream(shape.items(), blocks, k_tiles, grain);
     std::map<uint32_t, std::map<int, int>> ranges;  // By tile, then by the first K tile
     for (int block = 0; block < blocks; ++block) {
@@ -113,6 +114,7 @@ TCMM_TEST(stream_k_gives_every_k_tile_to_one_block) {
         expect(work.k_tiles > 0 && ranges[tile].emplace(work.k_begin, work.k_tiles).second);
         parts_taken += is_cut ? 1 : 0;
       }
+      expect(parts_taken <= grain.most_turns);
       with_fillers += parts_taken > 1 ? 1 : 0;
     }
     expect(std::ssize(ranges) == shape.items());

@@ -42,6 +42,12 @@ def test_a_long_unaligned_tf32_product_gets_a_tile_that_sums_in_spans(m, n, k):
     assert math.prod(plan.tile[:2]) <= 128 * 128
 
 
+def test_a_long_tf32_sum_into_a_small_output_is_cut():
+    a, b = matrix(992, 19232, dtype=torch.float32), matrix(1112, 19232, dtype=torch.float32)
+    plan = on_h100(a, b.T, precision="tf32")
+    assert plan.split_k > 1 or math.prod(plan.tile[:2]) <= 128 * 128
+
+
 @pytest.mark.parametrize(
     ("a_shape", "b_shape"), [*SHAPES, ((2, 1, 3, 1, 4, 2, 3), (3, 1, 2, 1, 3, 2))], ids=str
 )

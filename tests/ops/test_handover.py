@@ -63,6 +63,12 @@ def test_hopper_leaves_a_small_product_to_pytorch_if_tf32_could_cost_accuracy():
         assert plan("H100", torch.float32, n=1).precision == "ieee"
 
 
+def test_hopper_leaves_a_narrow_unaligned_tf32_product_with_a_long_k():
+    with pytorch_tf32(True):
+        assert "unaligned" in plan("H100", torch.float32, n=102, k=28751).reason
+        assert plan("H100", torch.float32, n=402, k=28751).kernel == "wgmma"
+
+
 def test_hopper_leaves_what_cublas_would_run():
     assert plan("H100").kernel == "wgmma"
     assert plan("H100", torch.float32).kernel == "tiled"

@@ -1,6 +1,7 @@
 #include "plan/schedule/splits.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "plan/schedule/occupancy.h"
 #include "plan/schedule/shape.h"
@@ -59,8 +60,8 @@ StreamK stream_k_of(const Task& task, const Choice& choice, const Gpu& gpu) {
   if (choice.split_k != SplitK::Stream) return StreamK(items);
   // On CUDA cores a K tile takes microseconds, so finer cuts pay.
   const Config& config = choice.config();
-  const StreamK::Grain grain =
-      config.facts().units == Units::CudaCores ? StreamK::Grain{16, 3, 0.5} : StreamK::Grain{};
+  constexpr StreamK::Grain kFine{16, 3, 0.5, std::numeric_limits<int>::max()};
+  const StreamK::Grain grain = config.facts().units == Units::CudaCores ? kFine : StreamK::Grain{};
   return {items, resident_blocks(choice, gpu), ceil_div(task.k, config.tile.k), grain};
 }
 

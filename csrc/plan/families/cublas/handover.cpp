@@ -30,13 +30,13 @@ bool may_be_exact_in_cublas(const Pass& pass) {
 }
 
 /// cuBLAS's float32 kernels hardly mind such lines, while ours lose their TMA loads or need a copy.
-/// A large TF32 product repays that copy.
+/// A TF32 product repays that copy, unless it is narrow and K is long.
 bool is_unaligned_float32(const Pass& pass) {
   const Task& task = pass.task;
   const MathFacts math = pass.choice.config().facts();
-  const bool repays_copy = math.pieces > 1 || (task.options.precision == Precision::Tf32 &&
-                                               std::min({task.m, task.n, task.k}) > 64);
   const int64_t narrow = std::min(task.m, task.n);
+  const bool repays_copy = math.pieces > 1 || (task.options.precision == Precision::Tf32 &&
+                                               task.k > 64 && narrow > (task.k > 1024 ? 160 : 64));
   const bool is_thin = task.matrices > 1 && task.k > 32 ? narrow <= 8 : narrow <= 32;
   return task.dtype == Dtype::F32 && !is_aligned(pass) && !repays_copy && !is_thin &&
          product(task.matrices, task.m, task.n, task.k) >= 0x1p23;

@@ -5,17 +5,20 @@
 #include "plan/families/wgmma/bound.h"
 #include "plan/families/wgmma/choices.h"
 #include "plan/families/wgmma/estimate.h"
+#include "plan/families/wgmma/geometry.h"
 #include "plan/steps/steps.h"
 
 namespace tcmm::wgmma {
 namespace {
 
-/// cuBLAS's TF32 kernels for unaligned lines split a long K unless the output is large, which keeps
-/// their truncation small. They are slow enough that a tile which matches them still wins.
-bool needs_short_sums(const Task& task) {
-  const bool is_aligned = task.a.aligned && task.b.aligned && task.output.aligned;
-  return !is_aligned && task.k > 1024 && product(task.matrices, task.m, task.n) <= 0x1p23 &&
-         !task.options.batch_invariant;
+/// Tensor cores truncate as they add, so TF32 must not sum K in one run where cuBLAS splits it.
+bool truncates_more_than_cublas(const Config& config, const Task& task) {
+  if (config.sums_in_spans() || task.options.batch_invariant) return false;
+  const double elements = product(task.matrices, task.m, task.n);
+  // Its kernels for unaligned lines split freely, and are slow enough that a small tile still wins.
+  if (!task.a.aligned || !task.b.aligned || !task.output.aligned)
+    return task.k > 1024 && elements <= 0x1p23;
+  return task.k > 4096 && elements <= 0x1p21 && !can_split_k(config);
 }
 
 struct Rules final : FamilyRules {
@@ -28,7 +31,7 @@ struct Rules final : FamilyRules {
     if (config.facts().precision == Precision::Tf32) {
       // PyTorch keeps all of float32's bits in a product with a vector, whatever its TF32 setting.
       if (std::min(task.m, task.n) == 1 && !task.options.batch_invariant) return false;
-      if (needs_short_sums(task) && !config.sums_in_spans()) return false;
+      if (truncates_more_than_cublas(config, task)) return false;
     }
     // Copies for the fallback would run whatever the verdict.
     if (config.math == Math::ScaledFp16) return task.a.aligned && task.b.aligned;
