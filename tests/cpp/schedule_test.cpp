@@ -114,7 +114,7 @@ TCMM_TEST(stream_k_gives_every_k_tile_to_one_block) {
         expect(work.k_tiles > 0 && ranges[tile].emplace(work.k_begin, work.k_tiles).second);
         parts_taken += is_cut ? 1 : 0;
       }
-      expect(parts_taken <= grain.most_turns);
+      expect(parts_taken <= grain.most_filler_parts);
       with_fillers += parts_taken > 1 ? 1 : 0;
     }
     expect(std::ssize(ranges) == shape.items());

@@ -18,7 +18,7 @@ int64_t split_budget(const Task& task, const Choice& choice) {
       share * rows * static_cast<double>(task.k * size_of(task.dtype)), kMaxSplitBytes));
 }
 
-/// Whether filling it is worth a workspace.
+/// Whether filling the last wave is worth a workspace.
 bool last_wave_matters(const Task& task, const Choice& choice, const Gpu& gpu) {
   // With a larger output, some tile size nearly fills its last wave.
   constexpr int64_t kMostElementsPerSm = 96 << 10;
@@ -78,9 +78,10 @@ int64_t partial_tile_bytes(const StreamK& stream, const Config& config) {
 void add_stream_k(const Task& task, const Gpu& gpu, const Choice& unsplit,
                   std::vector<Choice>& choices) {
   if (!task.options.may_split_k() || task.options.saves_memory) return;
+  if (!last_wave_matters(task, unsplit, gpu)) return;
   const Choice choice = unsplit.split(1, SplitK::Stream);
   const StreamK stream = stream_k_of(task, choice, gpu);
-  if (stream.parts() > 1 && last_wave_matters(task, unsplit, gpu) &&
+  if (stream.parts() > 1 &&
       partial_tile_bytes(stream, choice.config()) <= split_budget(task, choice)) {
     choices.push_back(choice);
   }

@@ -23,8 +23,8 @@ class StreamK {
   struct Grain {
     int most_long_parts = 4;  ///< One warp adds up a tile's parts, one after another
     int most_short_parts = 1;
-    double hand_over = 4;  ///< Passing on a part's accumulators, in K tiles
-    int most_turns = 7;    ///< A filler that takes more parts than this finishes last
+    double hand_over = 4;       ///< Passing on a part's accumulators, in K tiles
+    int most_filler_parts = 7;  ///< A filler that takes more finishes last
   };
 
   constexpr StreamK() = default;
@@ -46,9 +46,10 @@ class StreamK {
     int64_t length = ceil_div(k_tiles, long_parts);
     int short_parts = 0;
     for (int count = 1; count <= grain.most_short_parts && 0 < fillers && fillers < left; ++count) {
-      if (ceil_div(count * left, fillers) > grain.most_turns) break;
+      const auto filler_parts = ceil_div(count * left, fillers);
+      if (filler_parts > grain.most_filler_parts) break;
       // A filler's parts, with their hand-overs, take as long as one long part.
-      const auto turns = static_cast<double>(long_parts * ceil_div(count * left, fillers));
+      const auto turns = static_cast<double>(long_parts * filler_parts);
       const auto each = static_cast<int64_t>((k - turns * grain.hand_over) / (turns + count));
       const int64_t shorter = ceil_div(k_tiles - count * each, long_parts);
       const double extra = (count - std::max(short_parts, 1)) * grain.hand_over;

@@ -13,7 +13,7 @@ namespace {
 
 /// Tensor cores truncate as they add, so TF32 must not sum K in one run where cuBLAS splits it.
 bool truncates_more_than_cublas(const Config& config, const Task& task) {
-  if (config.sums_in_spans() || task.options.batch_invariant) return false;
+  if (config.sums_in_spans()) return false;
   const double elements = product(task.matrices, task.m, task.n);
   // Its kernels for unaligned lines split freely, and are slow enough that a small tile still wins.
   if (!task.a.aligned || !task.b.aligned || !task.output.aligned)
@@ -28,9 +28,9 @@ struct Rules final : FamilyRules {
   }
 
   bool is_considered(const Config& config, const Task& task, const Gpu& /*gpu*/) const override {
-    if (config.facts().precision == Precision::Tf32) {
+    if (config.facts().precision == Precision::Tf32 && !task.options.batch_invariant) {
       // PyTorch keeps all of float32's bits in a product with a vector, whatever its TF32 setting.
-      if (std::min(task.m, task.n) == 1 && !task.options.batch_invariant) return false;
+      if (std::min(task.m, task.n) == 1) return false;
       if (truncates_more_than_cublas(config, task)) return false;
     }
     // Copies for the fallback would run whatever the verdict.
