@@ -187,6 +187,42 @@ def gated_linear(
     return result
 
 
+def linear_cross_entropy(
+    x: Tensor,
+    weight: Tensor,
+    target: Tensor,
+    bias: Tensor | None = None,
+    *,
+    reduction: str = "mean",
+    ignore_index: int = -100,
+    label_smoothing: float = 0.0,
+    softcap: float | None = None,
+    precision: str | None = None,
+    kernel: str | None = None,
+    batch_invariant: bool | None = None,
+) -> Tensor:
+    """Returns ``F.cross_entropy(F.linear(x, weight, bias).float(), target)``, in float32.
+
+    It holds at most 1 GB of the logits at once. ``x`` is ``[..., in_features]``, and ``target`` is
+    ``[...]`` and holds class indices. ``reduction``, ``ignore_index`` and ``label_smoothing`` are
+    PyTorch's. With ``softcap``, the logits become ``softcap * tanh(logits / softcap)``.
+    """
+    result: Tensor = ops.linear_cross_entropy.default(
+        x,
+        weight,
+        target,
+        bias,
+        reduction=reduction,
+        ignore_index=ignore_index,
+        label_smoothing=label_smoothing,
+        softcap=softcap,
+        precision=precision,
+        kernel=kernel,
+        batch_invariant=batch_invariant,
+    )
+    return result
+
+
 # TorchScript cannot compile keyword-only defaults, so it calls the operators in place of these.
-for _function in (matmul, addmm, addmm_, linear, gated_linear):
+for _function in (matmul, addmm, addmm_, linear, gated_linear, linear_cross_entropy):
     _register_builtin(_function, f"tcmm::{_function.__name__}")

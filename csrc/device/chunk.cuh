@@ -9,6 +9,12 @@ namespace tcmm {
 
 constexpr int kChunkBytes = 16;
 
+/// Adjacent elements that move in one access.
+template <class Element, int kCount>
+struct alignas(kCount * sizeof(Element)) Run {
+  Element values[kCount];
+};
+
 TCMM_DEVICE uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }

@@ -1,5 +1,6 @@
 #include "runtime/run.h"
 
+#include "kernels/cross_entropy/cross_entropy.h"
 #include "kernels/cublas/cublas.h"
 #include "kernels/gate_backward/gate_backward.h"
 #include "kernels/reduce/reduce.h"
@@ -87,6 +88,10 @@ void run(const Plan& plan, const Resources& resources) {
   void* rest = static_cast<char*>(resources.workspace) + plan.multiplier_bytes;
   run_pass(up, rest, queue);
   run_pass(main, rest, queue);
+}
+
+void run(const cross_entropy::Rows& rows, const Gpu& gpu, cudaStream_t stream) {
+  cross_entropy::launch(rows, {stream, gpu});
 }
 
 void run(const gate_backward::Arrays& arrays, const Gpu& gpu, cudaStream_t stream) {

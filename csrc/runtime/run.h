@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "kernels/cross_entropy/rows.h"
 #include "kernels/gate_backward/arrays.h"
 #include "plan/plan.h"
 
@@ -19,7 +20,8 @@ struct Resources {
 /// Enqueues the plan's kernels. Never waits for the GPU and never allocates.
 void run(const Plan& plan, const Resources& resources);
 
-/// The same for the element-wise part of a gated product's backward pass, which needs no plan.
+/// The same for the kernels that are not products, and need no plan.
+void run(const cross_entropy::Rows& rows, const Gpu& gpu, cudaStream_t stream);
 void run(const gate_backward::Arrays& arrays, const Gpu& gpu, cudaStream_t stream);
 
 }  // namespace tcmm

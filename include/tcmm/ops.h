@@ -50,6 +50,15 @@ at::Tensor gated_linear(const at::Tensor& x, const at::Tensor& gate_weight,
                         std::optional<at::ScalarType> out_dtype = {},
                         const CallOptions& options = {});
 
+/// The float32 cross-entropy of `x @ weight.T + bias`, which holds at most 1 GB of those logits.
+/// Reductions: mean, sum and none.
+at::Tensor linear_cross_entropy(const at::Tensor& x, const at::Tensor& weight,
+                                const at::Tensor& target,
+                                const std::optional<at::Tensor>& bias = {},
+                                std::string_view reduction = "mean", int64_t ignore_index = -100,
+                                double label_smoothing = 0, std::optional<double> softcap = {},
+                                const CallOptions& options = {});
+
 /// While a guard exists, PyTorch's own CUDA products run on tcmm, on all threads, and its `options`
 /// are the defaults for tcmm calls. Guards nest: the newest one that sets an option wins.
 class OverrideGuard {

@@ -15,6 +15,8 @@ OPTIONS = "str? precision=None, str? kernel=None, bool? batch_invariant=None"
 PRIVATE_OPTIONS = "str? precision=None, str? kernel_name=None, bool? batch_invariant=None"
 SCALARS = "Scalar beta=1, Scalar alpha=1"
 DTYPE = "ScalarType? out_dtype=None"
+LOSS_INPUTS = "Tensor x, Tensor weight, Tensor target, Tensor? bias=None"
+LOSS_TERMS = "int ignore_index=-100, float label_smoothing=0., float? softcap=None"
 
 SCHEMAS = {
     f"matmul(Tensor a, Tensor b, *, {DTYPE}, {OPTIONS}) -> Tensor",
@@ -25,12 +27,21 @@ SCHEMAS = {
     f"str? activation=None, {DTYPE}, {OPTIONS}) -> Tensor",
     "gated_linear(Tensor x, Tensor gate_weight, Tensor up_weight, *, "
     f'str activation="silu", {DTYPE}, {OPTIONS}) -> Tensor',
+    f'linear_cross_entropy({LOSS_INPUTS}, *, str reduction="mean", {LOSS_TERMS}, {OPTIONS}) '
+    "-> Tensor",
     "_product(Tensor a, Tensor b, Tensor? c=None, *, "
     f"{SCALARS}, bool? wide=None, {PRIVATE_OPTIONS}) -> Tensor",
     f"_product_into(Tensor(a!) c, Tensor a, Tensor b, *, {SCALARS}, {PRIVATE_OPTIONS}) -> ()",
     "_fused(Tensor a, Tensor b, Tensor? up=None, Tensor? bias=None, Tensor? residual=None, *, "
     f"str? activation=None, bool keep=False, bool? wide=None, {PRIVATE_OPTIONS}) "
     "-> (Tensor, Tensor, Tensor)",
+    f"_cross_entropy({LOSS_INPUTS}, *, bool summed=False, bool keep_slopes=False, "
+    f"bool keep_logits=False, {LOSS_TERMS}, {PRIVATE_OPTIONS}) -> (Tensor, Tensor, Tensor)",
+    f"_cross_entropy_gradients({LOSS_INPUTS}, Tensor? ratios=None, *, bool[3] wanted, "
+    f"{LOSS_TERMS}, {PRIVATE_OPTIONS}) -> (Tensor, Tensor, Tensor, Tensor)",
+    "_estimate(Tensor a, Tensor b, Tensor? up=None, Tensor? bias=None, Tensor? residual=None, *, "
+    f"str? activation=None, bool keep=False, bool? wide=None, {PRIVATE_OPTIONS}, "
+    "str? gpu=None, int device=-1) -> float?",
     "_explain(Tensor a, Tensor b, str? gpu, ScalarType? out_dtype, str? precision, str? kernel, "
     "bool? batch_invariant, Tensor? up=None, Tensor? addend=None, Tensor? residual=None, "
     f"Tensor? out=None, str? activation=None, {SCALARS}) "
@@ -61,6 +72,8 @@ SIGNATURES = {
     f"out_dtype=None, {KEYWORDS})",
     "gated_linear": "(x, gate_weight, up_weight, *, activation='silu', "
     f"out_dtype=None, {KEYWORDS})",
+    "linear_cross_entropy": "(x, weight, target, bias=None, *, reduction='mean', "
+    f"ignore_index=-100, label_smoothing=0.0, softcap=None, {KEYWORDS})",
     "explain": f"(a, b, *, gpu=None, out_dtype=None, {KEYWORDS}, bias=None, activation=None, "
     "residual=None, up=None, c=None, beta=1, alpha=1, out=None)",
     "Plan": "(kernel, config, precision, shape, tile, split_k, copies, workspace_bytes, reason)",

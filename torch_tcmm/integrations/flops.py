@@ -25,3 +25,16 @@ def _fused(
 ) -> int:
     products = 1 if up is None else 2
     return products * 2 * prod(out_shape[0]) * a[-1]
+
+
+@register_flop_formula(ops._cross_entropy)
+def _cross_entropy(x: Size, weight: Size, *_inputs: Any, **_options: Any) -> int:
+    return 2 * x[0] * prod(weight)
+
+
+@register_flop_formula(ops._cross_entropy_gradients)
+def _cross_entropy_gradients(
+    x: Size, weight: Size, *_inputs: Any, wanted: list[bool], **_options: Any
+) -> int:
+    of_x, of_weight, of_bias = wanted
+    return 2 * x[0] * ((1 + of_x + of_weight) * prod(weight) + of_bias * weight[0])

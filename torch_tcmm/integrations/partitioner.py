@@ -13,7 +13,9 @@ _stock_op_list = partitioners.get_default_op_list
 @functools.wraps(_stock_op_list)
 def _op_list() -> partitioners.OpTypes:
     op_types = _stock_op_list()
-    op_types.compute_intensive_ops.update((ops._product, ops._fused))
+    op_types.compute_intensive_ops.update(
+        (ops._product, ops._fused, ops._cross_entropy, ops._cross_entropy_gradients)
+    )
     return op_types
 
 

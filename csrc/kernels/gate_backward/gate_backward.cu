@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "device/activation.cuh"
+#include "device/chunk.cuh"
 #include "device/dependent_launch.cuh"
 
 namespace tcmm::gate_backward {
@@ -11,12 +12,6 @@ constexpr int kThreads = 256;
 /// Each thread makes one 16-byte access to each array.
 template <class Element>
 constexpr int kPerThread = kAlignment / sizeof(Element);
-
-/// Adjacent elements that move in one access.
-template <class Element, int kCount>
-struct alignas(kCount * sizeof(Element)) Run {
-  Element values[kCount];
-};
 
 template <class Element, int kCount>
 TCMM_DEVICE void differentiate(const Arrays& arrays, int64_t first) {

@@ -4,6 +4,7 @@
 #include "ops/backend/handover.h"
 #include "ops/backend/lazy.h"
 #include "plan/planner.h"
+#include "plan/ranking.h"
 
 namespace tcmm::ops {
 namespace {
@@ -50,6 +51,19 @@ Report explain_call(const Call& call, const Checked& checked, const Outputs& out
   Report result = report_of_call(call, checked, description, make_plan(description.first(), gpu));
   count_lazy_copies(call, checked, outputs, result);
   return result;
+}
+
+std::optional<double> estimate_call(const Call& call, const Checked& checked,
+                                    const Outputs& outputs, const Gpu& gpu) {
+  const Description description(call, checked, outputs);
+  const Plan plan = make_plan(description.first(), gpu);
+  if (allows_pytorch(checked) && why_a_layer_hands_over(call, checked, plan)) return std::nullopt;
+  const auto microseconds = [&](const Pass& pass) {
+    const bool has_work = !is_empty(pass.problem) && pass.task.k > 0;
+    return has_work ? ranked_microseconds(pass.task, pass.choice, gpu) : 0;
+  };
+  return (microseconds(plan.main) + (plan.up ? microseconds(*plan.up) : 0)) *
+         description.problem_count();
 }
 
 }  // namespace tcmm::ops

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "core/gpu.h"
 #include "ops/backend/describe.h"
 #include "plan/plan.h"
@@ -16,5 +18,10 @@ Report report_of_call(const Call& call, const Checked& checked, const Descriptio
 /// any device.
 Report explain_call(const Call& call, const Checked& checked, const Outputs& outputs,
                     const Gpu& gpu);
+
+/// The cost model's time for such a call, in microseconds. There is none if `kernel="any"` leaves
+/// the call to PyTorch.
+std::optional<double> estimate_call(const Call& call, const Checked& checked,
+                                    const Outputs& outputs, const Gpu& gpu);
 
 }  // namespace tcmm::ops

@@ -174,6 +174,17 @@ void check_placement(const Tensor& tensor, const char* name, const Call& call) {
   }
 }
 
+Tensor transposed_weight(const Tensor& x, const Tensor& weight, const char* name) {
+  check_dense(x, "x");
+  check_dense(weight, name);
+  if (x.dim() == 0 || weight.dim() == 0 || weight.dim() > 2 ||
+      !expect_equal(x.sym_size(-1), weight.sym_size(-1))) {
+    refuse("x of shape ", x.sym_sizes(), " does not fit ", name, " of shape ", weight.sym_sizes(),
+           ": they must be [..., in_features] and [out_features, in_features]");
+  }
+  return weight.t();
+}
+
 Checked check(const Call& call) {
   const ArgumentNames& names = call.names;
   check_dense(call.a, names.a);

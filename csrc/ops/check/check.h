@@ -31,6 +31,9 @@ void check_dense(const Tensor& tensor, const char* name);
 /// Checks that `tensor` is dense and on the operands' device.
 void check_placement(const Tensor& tensor, const char* name, const Call& call);
 
+/// `weight.T`, once it is known to fit `x`.
+Tensor transposed_weight(const Tensor& x, const Tensor& weight, const char* name);
+
 /// As in BLAS, the product is exactly zero if alpha or K is 0, even if the operands hold NaN.
 inline bool adds_nothing(const Call& call, const Checked& checked) {
   return checked.alpha.is_zero() || call.a.size(-1) == 0;

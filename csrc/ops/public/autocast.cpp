@@ -57,11 +57,23 @@ struct Autocast {
                               {precision, kernel, batch_invariant});
   }
 
+  static Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& target,
+                                     const OptionalTensor& bias, std::string_view reduction,
+                                     int64_t ignore_index, double label_smoothing,
+                                     std::optional<double> softcap, OptionalName precision,
+                                     OptionalName kernel, OptionalFlag batch_invariant) {
+    const AutocastScope<kDevice> lower;
+    return tcmm::linear_cross_entropy(lower(x), lower(weight), target, lower(bias), reduction,
+                                      ignore_index, label_smoothing, softcap,
+                                      {precision, kernel, batch_invariant});
+  }
+
   static void register_in(torch::Library& library) {
     library.impl("matmul", &matmul);
     library.impl("addmm", &addmm);
     library.impl("linear", &linear);
     library.impl("gated_linear", &gated_linear);
+    library.impl("linear_cross_entropy", &linear_cross_entropy);
   }
 };
 

@@ -35,6 +35,11 @@ TORCH_LIBRARY(tcmm, library) {
       "gated_linear(Tensor x, Tensor gate_weight, Tensor up_weight, *, "
       "str activation=\"silu\", ScalarType? out_dtype=None",
       ") -> Tensor");
+  const std::string loss_inputs = "(Tensor x, Tensor weight, Tensor target, Tensor? bias=None, ";
+  const std::string loss_terms =
+      "int ignore_index=-100, float label_smoothing=0., float? softcap=None";
+  define("linear_cross_entropy" + loss_inputs + "*, str reduction=\"mean\", " + loss_terms,
+         ") -> Tensor");
 
   // The flag `wide` replaces out_dtype, which has at most two valid values, because the AOTInductor
   // runtime of PyTorch 2.11 misreads a packaged ScalarType argument as another dtype.
@@ -49,6 +54,12 @@ TORCH_LIBRARY(tcmm, library) {
       "_fused(Tensor a, Tensor b, Tensor? up=None, Tensor? bias=None, Tensor? residual=None, *, "
       "str? activation=None, bool keep=False, bool? wide=None",
       ") -> (Tensor, Tensor, Tensor)");
+  define("_cross_entropy" + loss_inputs +
+             "*, bool summed=False, bool keep_slopes=False, bool keep_logits=False, " + loss_terms,
+         ") -> (Tensor, Tensor, Tensor)");
+  define("_cross_entropy_gradients" + loss_inputs + "Tensor? ratios=None, *, bool[3] wanted, " +
+             loss_terms,
+         ") -> (Tensor, Tensor, Tensor, Tensor)");
 }
 
 namespace {
@@ -122,6 +133,16 @@ Tensor gated_linear(const Tensor& x, const Tensor& gate_weight, const Tensor& up
                         OptionalDtype>
       op("tcmm::gated_linear");
   return op(x, gate_weight, up_weight, activation, out_dtype, options);
+}
+
+Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& target,
+                            const OptionalTensor& bias, std::string_view reduction,
+                            int64_t ignore_index, double label_smoothing,
+                            std::optional<double> softcap, const CallOptions& options) {
+  static const Operator<Tensor, const Tensor&, const Tensor&, const Tensor&, const OptionalTensor&,
+                        std::string_view, int64_t, double, std::optional<double>>
+      op("tcmm::linear_cross_entropy");
+  return op(x, weight, target, bias, reduction, ignore_index, label_smoothing, softcap, options);
 }
 
 }  // namespace tcmm

@@ -34,18 +34,6 @@ void evaluate_in_place(const Call& call) {
 /// The same, for torch.func.functionalize, which can rewrite only ATen's in-place operators.
 void evaluate_and_copy(const Call& call) { call.addend.copy_(evaluate(call)); }
 
-/// `weight.T`, once it is known to fit `x`.
-Tensor transposed_weight(const Tensor& x, const Tensor& weight, const char* name) {
-  check_dense(x, "x");
-  check_dense(weight, name);
-  if (x.dim() == 0 || weight.dim() == 0 || weight.dim() > 2 ||
-      !expect_equal(x.sym_size(-1), weight.sym_size(-1))) {
-    refuse("x of shape ", x.sym_sizes(), " does not fit ", name, " of shape ", weight.sym_sizes(),
-           ": they must be [..., in_features] and [out_features, in_features]");
-  }
-  return weight.t();
-}
-
 Tensor matmul(const Tensor& a, const Tensor& b, OptionalDtype out_dtype, OptionalName precision,
               OptionalName kernel, OptionalFlag batch_invariant) {
   return evaluate(

@@ -11,6 +11,7 @@
 #include "ops/backend/explain.h"
 #include "ops/override/override.h"
 #include "ops/override/pause.h"
+#include "ops/primitives/primitives.h"
 #include "ops/recording/recording.h"
 #include "plan/known_gpus.h"
 #include "plan/report/report.h"
@@ -31,14 +32,14 @@ using ReportFields = std::tuple<std::string, std::string, std::string, Sizes, Si
                                 Strings, int64_t, std::string>;
 
 /// Stand-ins for the tensors that the call would allocate.
-Outputs outputs_of(const Call& call, const Checked& checked, const Tensor& given) {
+Outputs outputs_of(const Call& call, const Checked& checked, const Tensor& given, bool keeps) {
   const auto allocate = [&](ScalarType dtype) {
     return call.like_matrix_result(
         at::detail::empty_symint_meta(checked.shape, dtype, {}, {}, {}, {}));
   };
   const bool is_used_as_it_is = given.defined() && given.sym_sizes().equals(checked.shape);
   Outputs outputs{is_used_as_it_is ? call.like_matrix_result(given) : allocate(checked.out_dtype)};
-  if (slope_source(call) == SlopeSource::FromKeptOutputs) {
+  if (keeps) {
     outputs.preactivation = allocate(call.a.scalar_type());
     if (call.up.defined()) outputs.up_product = allocate(call.a.scalar_type());
   }
@@ -64,12 +65,27 @@ ReportFields explain(const Tensor& a, const Tensor& b, OptionalName gpu, Optiona
   const Checked checked = check(call);
   if (out) check_placement(*out, "out", call);
   const c10::DeviceIndex device = a.is_cuda() ? a.get_device() : -1;
-  Report plan =
-      explain_call(call.with_matrices(), checked, outputs_of(call, checked, or_undefined(out)),
-                   gpu ? known_gpu(*gpu) : usable_gpu(device));
+  const bool keeps = slope_source(call) == SlopeSource::FromKeptOutputs;
+  Report plan = explain_call(call.with_matrices(), checked,
+                             outputs_of(call, checked, or_undefined(out), keeps),
+                             gpu ? known_gpu(*gpu) : usable_gpu(device));
   return {plan.kernel,          plan.config,          plan.precision,
           to_sizes(plan.shape), to_sizes(plan.tile),  plan.split_k,
           plan.copies,          plan.workspace_bytes, plan.reason};
+}
+
+/// Takes the arguments of `_fused`, on any device, and a card's name or a CUDA device's index.
+std::optional<double> estimate_fused(const Tensor& a, const Tensor& b, const OptionalTensor& up,
+                                     const OptionalTensor& bias, const OptionalTensor& residual,
+                                     OptionalName activation, bool keep, OptionalFlag wide,
+                                     OptionalName precision, OptionalName kernel,
+                                     OptionalFlag batch_invariant, OptionalName gpu,
+                                     int64_t device) {
+  const Call call =
+      fused_call(a, b, up, bias, residual, activation, wide, {precision, kernel, batch_invariant});
+  const Checked checked = check(call);
+  return estimate_call(call.with_matrices(), checked, outputs_of(call, checked, {}, keep),
+                       gpu ? known_gpu(*gpu) : usable_gpu(static_cast<c10::DeviceIndex>(device)));
 }
 
 int64_t configuration_count() { return std::ssize(config_summaries()); }
@@ -108,6 +124,11 @@ TORCH_LIBRARY_FRAGMENT(tcmm, library) {
       "Tensor? out=None, str? activation=None, Scalar beta=1, Scalar alpha=1) "
       "-> (str, str, str, int[], int[], int, str[], int, str)",
       &explain);
+  library.def(
+      "_estimate(Tensor a, Tensor b, Tensor? up=None, Tensor? bias=None, Tensor? residual=None, *, "
+      "str? activation=None, bool keep=False, bool? wide=None, str? precision=None, "
+      "str? kernel_name=None, bool? batch_invariant=None, str? gpu=None, int device=-1) -> float?",
+      &estimate_fused);
   library.def("_configuration_count() -> int", &configuration_count);
   library.def("_configuration(int index) -> (str, str, str, int[], str[])", &configuration);
   library.def("_begin_override(str? precision, str? kernel, bool? batch_invariant) -> int",

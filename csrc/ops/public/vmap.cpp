@@ -19,7 +19,8 @@ void decompose_for_vmap(const c10::OperatorHandle& op, torch::jit::Stack* stack)
 }  // namespace
 
 TORCH_LIBRARY_IMPL(tcmm, FuncTorchBatchedDecomposition, library) {
-  for (const char* name : {"matmul", "matmul.out", "addmm", "addmm_", "linear", "gated_linear"}) {
+  for (const char* name : {"matmul", "matmul.out", "addmm", "addmm_", "linear", "gated_linear",
+                           "linear_cross_entropy"}) {
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<&decompose_for_vmap>());
   }
 }
