@@ -1,5 +1,6 @@
 """Puts a tuning file in force for the whole process."""
 
+import hashlib
 import os
 import warnings
 from collections.abc import Collection
@@ -12,6 +13,13 @@ from torch_tcmm.tuning import file
 from torch_tcmm.tuning.file import Card
 
 VARIABLE = "TCMM_TUNING"
+
+_digests: dict[str, str] = {}
+
+
+def loaded_digests() -> dict[str, str]:
+    """For each card, a hash of the tuning in force. What a graph compiles to depends on it."""
+    return dict(_digests)
 
 
 def load_tuning(path: str | os.PathLike[str]) -> None:
@@ -54,6 +62,7 @@ def _load(path: Path) -> Collection[Card]:
         return ()
     for card, entries in tuning.items():
         file.pass_to_library(card, entries, loads=True)
+        _digests[str(card)] = hashlib.sha256(repr(entries).encode()).hexdigest()
     return tuning.keys()
 
 

@@ -1,0 +1,62 @@
+"""The backend's own options, and the questions that it asks the planner."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._subclasses.fake_tensor import unset_fake_temporarily
+
+from torch_tcmm._library import ops
+from torch_tcmm.compiler.values import hint
+
+PREFIX = "tcmm."
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The operators' options, and ``gpu``: a card to plan for in place of the tensors' own."""
+
+    precision: str | None = None
+    kernel: str | None = None
+    batch_invariant: bool | None = None
+    gpu: str | None = None
+
+    @classmethod
+    def split(cls, options: dict[str, Any]) -> tuple["Settings", dict[str, Any]]:
+        """Returns ours and Inductor's."""
+        names = {PREFIX + field.name: field.name for field in fields(cls)}
+        others = {key: value for key, value in options.items() if key not in names}
+        for key in others:
+            if key.startswith(PREFIX):
+                raise RuntimeError(f"tcmm: unknown option '{key}'; use one of {', '.join(names)}")
+        settings = cls(**{name: options[key] for key, name in names.items() if key in options})
+        # A misspelt value fails here, even if the graph has no product to rewrite.
+        with unset_fake_temporarily():
+            empty = torch.empty(0, 0, device="meta")
+            ops._product(empty, empty, **settings.keywords())
+        return settings, others
+
+    def keywords(self) -> dict[str, Any]:
+        """For a primitive. With "any", other sizes of a dynamic graph may still go to PyTorch."""
+        return {
+            "precision": self.precision,
+            "kernel_name": self.kernel or "any",
+            "batch_invariant": self.batch_invariant,
+        }
+
+    def microseconds(self, *tensors: Tensor | None, **keywords: Any) -> float | None:
+        """The planner's estimate for these arguments of ``_fused``, or None for PyTorch's job."""
+        a = tensors[0]
+        if a is None or not (a.is_cuda or self.gpu):
+            return None
+        device = a.device.index if a.is_cuda else -1
+        with unset_fake_temporarily():
+            layouts = (None if tensor is None else _layout_of(tensor) for tensor in tensors)
+            time: float | None = ops._estimate(*layouts, **keywords, gpu=self.gpu, device=device)
+        return time
+
+
+def _layout_of(tensor: Tensor) -> Tensor:
+    sizes, strides = ([*map(hint, numbers)] for numbers in (tensor.shape, tensor.stride()))
+    return torch.empty_strided(sizes, strides, dtype=tensor.dtype, device="meta")
