@@ -10,7 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from bench.report.results import TIE, Results, Row, is_sweep, summarize
+from bench.report.results import OURS, TIE, Results, Row, is_sweep, summarize
 
 BLUE, ORANGE = "#2a6fbb", "#d9722b"
 
@@ -62,7 +62,7 @@ def draw_sweep(axes: Axes, rows: list[Row]) -> None:
 def draw_loss(axes: Axes, rows: list[Row]) -> None:
     for row in rows:
         for name, curve in row.curves.items():
-            axes.plot(curve, "--" if name == "torch" else "-", label=f"{row.label}, {name}")
+            axes.plot(curve, "-" if name == OURS else "--", label=f"{row.label}, {name}")
     axes.set(xlabel="Step", ylabel="Training loss")
     axes.legend(frameon=False)
 

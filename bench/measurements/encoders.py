@@ -7,8 +7,7 @@ from typing import Any
 
 import torch
 
-import torch_tcmm
-from bench.measurements.models import measure_step, require_same, under_override
+from bench.measurements.models import measure_step, require_same, share_on_tcmm, under_override
 from bench.measurements.settings import Settings
 from bench.measurements.workloads import Trainer, build_model, random_tokens
 from bench.method.card import Call, Card
@@ -26,12 +25,14 @@ Started = tuple[Any, Callable[[Any], torch.Tensor], Call]
 class BertInference:
     batch: int
     length: int
+    half: bool = False
 
     def __str__(self) -> str:
-        return f"BERT-base inference {self.batch}x{self.length}"
+        return f"BERT-base inference{' float16' * self.half} {self.batch}x{self.length}"
 
     def start(self, device: str) -> Started:
-        model = build_model("bert", torch.float32, device, "AutoModel")
+        dtype = torch.float16 if self.half else torch.float32
+        model = build_model("bert", dtype, device, "AutoModel")
         model.eval().requires_grad_(False)
         tokens = random_tokens(model, self.batch, self.length)
 
@@ -44,24 +45,28 @@ class BertInference:
 @dataclass(frozen=True)
 class VitTraining:
     batch: int
+    autocast: bool = False
 
     def __str__(self) -> str:
-        return f"ViT-B training, batch {self.batch}"
+        return f"ViT-B training{' autocast' * self.autocast}, batch {self.batch}"
 
-    def start(self, device: str) -> Started:
+    def trainer_and_images(self, device: str) -> tuple[Trainer, torch.Tensor]:
         model = build_model("vit", torch.float32, device, "AutoModelForImageClassification")
         config = model.config
         size = (self.batch, config.num_channels, config.image_size, config.image_size)
         images = torch.randn(size, device=device)
         labels = torch.randint(config.num_labels, (self.batch,), device=device)
-        trainer = Trainer(model, autocast=False, labels=labels)
+        return Trainer(model, self.autocast, labels), images
+
+    def start(self, device: str) -> Started:
+        trainer, images = self.trainer_and_images(device)
 
         @torch.enable_grad()
         def gradients() -> torch.Tensor:
-            parts = torch.autograd.grad(trainer.loss(images), list(model.parameters()))
+            _, *parts = trainer.gradients(images).values()
             return torch.cat([part.flatten() for part in parts])
 
-        return model, partial(trainer.step, images), gradients
+        return trainer.model, partial(trainer.step, images), gradients
 
 
 def measure_encoder(
@@ -70,10 +75,8 @@ def measure_encoder(
     model, step, result = workload.start(card.device)
     with pytorch_tf32(tf32):
         require_same(result, settings, TOLERANCE)
-        with torch_tcmm.record() as products:
-            under_override(partial(step, model), settings)
+        share = share_on_tcmm(partial(under_override, partial(step, model), settings))
         time = partial(alternate, card.seconds, budget=settings.budget)
         row = measure_step(step, model, time, card, settings)
-    ours = sum(product.count for product in products if product.plan)
-    row.config = f"{ours} of {sum(product.count for product in products)} products on tcmm"
+    row.config = share
     return row

@@ -12,10 +12,10 @@ import torch_tcmm
 from bench.measurements.settings import Settings
 from bench.measurements.workloads import Decoding, Training, drop_attention_mask, random_tokens
 from bench.method.card import Call, Card
-from bench.method.check import WrongResultError
+from bench.method.check import WrongResultError, require_near
 from bench.method.compiled import COMPILED, add_compiled_peer
 from bench.method.timing import alternate, time_in_graphs
-from bench.report.results import OURS, Row
+from bench.report.results import OURS, PEAK, Row
 
 Timer = Callable[[Mapping[str, Call]], dict[str, float]]
 
@@ -34,10 +34,15 @@ def under_override(call: Call, settings: Settings) -> Any:
 
 def require_same(call: Call, settings: Settings, tolerance: float) -> None:
     with torch.no_grad():
-        ours, theirs = under_override(call, settings).float(), call().float()
-    gap = float((ours - theirs).norm() / theirs.norm())
-    if not gap <= tolerance:
-        raise WrongResultError(f"the output differs from PyTorch's by {gap:.2%}")
+        ours, theirs = under_override(call, settings), call()
+    require_near({"output": ours}, {"output": theirs}, tolerance)
+
+
+def share_on_tcmm(call: Call) -> str:
+    with torch_tcmm.record() as products:
+        call()
+    ours = sum(product.count for product in products if product.plan)
+    return f"{ours} of {sum(product.count for product in products)} products on tcmm"
 
 
 def measure_step(
@@ -51,7 +56,7 @@ def measure_step(
     def note_peak(name: str, call: Call) -> None:
         call()  # Warm-up: the first call allocates the optimizer's state, or compiles
         gc.collect()
-        row.figures[f"peak GB {name}"] = card.peak_bytes(call) / 1e9
+        row.figures[f"{PEAK} {name}"] = card.peak_bytes(call) / 1e9
 
     def time_compiled(form: Any) -> dict[str, float]:
         drop_attention_mask(model)
@@ -87,26 +92,33 @@ def measure_decoding(workload: Decoding, card: Card, settings: Settings) -> Row:
     return measure_step(step, model, time, card, settings)
 
 
-def track_loss(workload: Training, card: Card, settings: Settings) -> Row:
-    """Compares the loss curves of tcmm and PyTorch, from the same weights and batches."""
+def loss_curve(
+    workload: Training, card: Card, form_of: Callable[[Any], Any] = lambda model: model
+) -> list[float]:
+    """Every call starts from the same weights, and sees the same batches."""
+    trainer, tokens = workload.start(card.device)
+    batches = random_tokens(trainer.model, LOSS_STEPS, *tokens.shape)
+    form = form_of(trainer.model)
+    return torch.stack([trainer.step(batch, form) for batch in batches]).tolist()
 
-    def train() -> list[float]:
-        trainer, tokens = workload.start(card.device)
-        batches = random_tokens(trainer.model, LOSS_STEPS, *tokens.shape)
-        return torch.stack([trainer.step(batch) for batch in batches]).tolist()
 
-    ours, theirs = under_override(train, settings), train()
+def compare_curves(ours: list[float], theirs: list[float], peer: str) -> Row:
     gaps = (torch.tensor(ours) / torch.tensor(theirs) - 1).abs()
     return Row(
-        curves={OURS: ours, "torch": theirs},
+        curves={OURS: ours, peer: theirs},
         figures={
             "first loss": theirs[0],
             "last tcmm": ours[-1],
-            "last torch": theirs[-1],
+            f"last {peer}": theirs[-1],
             "largest gap %": 100 * float(gaps.max()),
         },
         error="" if gaps.max() <= LOSS_TOLERANCE else "the loss strays from PyTorch's",
     )
+
+
+def track_loss(workload: Training, card: Card, settings: Settings) -> Row:
+    train = partial(loss_curve, workload, card)
+    return compare_curves(under_override(train, settings), train(), "torch")
 
 
 def is_cublas_product(kernel: str) -> bool:

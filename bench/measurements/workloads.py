@@ -1,11 +1,13 @@
 """Real architectures from `transformers`, with random weights, and the steps that run on them."""
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+
+LOSS = "loss"
 
 GPT2_124M = {
     "activation_function": "gelu_pytorch_tanh",
@@ -13,19 +15,35 @@ GPT2_124M = {
     "embd_pdrop": 0.0,
     "resid_pdrop": 0.0,
 }
-LLAMA_8B_WIDTHS = {
-    "hidden_size": 4096,
-    "intermediate_size": 14336,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 8,
-    "num_hidden_layers": 4,
-    "vocab_size": 128256,
-}
+LLAMA = {"model_type": "llama", "num_key_value_heads": 8, "vocab_size": 128256}
+QWEN3 = {"model_type": "qwen3", "num_key_value_heads": 8, "vocab_size": 151936, "head_dim": 128}
+# SDPA cannot cap attention's scores. The cap on the logits stays.
+GEMMA2 = {"model_type": "gemma2", "attn_logit_softcapping": None}
+TIED = {"tie_word_embeddings": True}
+
+
+def sizes(width: int, inner: int, heads: int, layers: int) -> dict[str, int]:
+    return {
+        "hidden_size": width,
+        "intermediate_size": inner,
+        "num_attention_heads": heads,
+        "num_hidden_layers": layers,
+    }
+
+
+# The widths are those of released models, and most have fewer layers.
 CONFIGS: dict[str, dict[str, Any]] = {
     "gpt2": GPT2_124M,
-    "llama": LLAMA_8B_WIDTHS,
+    "llama": LLAMA | sizes(4096, 14336, 32, 4),
+    "llama-2048": LLAMA | TIED | sizes(2048, 8192, 32, 4),
+    "qwen3-1024": QWEN3 | TIED | sizes(1024, 3072, 16, 12),
+    "qwen3-2560": QWEN3 | TIED | sizes(2560, 9728, 32, 12),
+    "qwen3-4096": QWEN3 | sizes(4096, 12288, 32, 4),
+    "gemma2-2304": GEMMA2 | sizes(2304, 9216, 8, 4),
+    "neox-1024": {"model_type": "gpt_neox", "vocab_size": 50304, **sizes(1024, 4096, 16, 6)},
     "bert": {},  # The defaults of these two are the base models
-    "vit": {"num_labels": 1000},
+    # Left out, the problem's type is set by the first step, and torch.compile then compiles again.
+    "vit": {"num_labels": 1000, "problem_type": "single_label_classification"},
 }
 
 
@@ -36,9 +54,8 @@ def build_model(
 
     gc.collect()  # An earlier model would count towards the peak memory
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(
-        architecture, **CONFIGS[architecture], use_cache=False
-    )
+    settings = {"model_type": architecture, "use_cache": False, **CONFIGS[architecture]}
+    config = transformers.AutoConfig.for_model(**settings)
     with torch.device(device):
         model = getattr(transformers, auto_class).from_config(config, dtype=dtype)
     if auto_class == "AutoModelForCausalLM":
@@ -66,6 +83,14 @@ def random_tokens(model: Any, *size: int) -> torch.Tensor:
     return tokens
 
 
+def loss_and_gradients(
+    loss: torch.Tensor, leaves: Mapping[str, torch.Tensor]
+) -> dict[str, torch.Tensor]:
+    gradients = torch.autograd.grad(loss, list(leaves.values()))
+    names = [f"gradient of {name}" for name in leaves]
+    return {LOSS: loss.detach(), **dict(zip(names, gradients, strict=True))}
+
+
 class Trainer:
     """Trains on `labels`, or without them on the next token of its inputs."""
 
@@ -89,6 +114,9 @@ class Trainer:
         self.optimizer.step()
         self.optimizer.zero_grad()
         return loss.detach()
+
+    def gradients(self, inputs: torch.Tensor, model: Any = None) -> dict[str, torch.Tensor]:
+        return loss_and_gradients(self.loss(inputs, model), dict(self.model.named_parameters()))
 
 
 @dataclass(frozen=True)
@@ -129,13 +157,14 @@ class FullCache:
 class Decoding:
     batch: int
     context: int = 512
+    architecture: str = "llama"
 
     def __str__(self) -> str:
-        return f"llama decode {self.batch}, context {self.context}"
+        return f"{self.architecture} decode {self.batch}, context {self.context}"
 
     def start(self, device: str) -> tuple[Any, Callable[[Any], torch.Tensor]]:
         """The model, and a function that decodes one token with it or with its compiled form."""
-        model = build_model("llama", torch.bfloat16, device)
+        model = build_model(self.architecture, torch.bfloat16, device)
         drop_attention_mask(model)
         model.eval().requires_grad_(False)
         tokens = random_tokens(model, self.batch, 1)

@@ -1,11 +1,13 @@
 """Checks a result before it is timed: whole rows and whole columns, against an exact product."""
 
-from collections.abc import Sequence
+import statistics
+from collections.abc import Mapping, Sequence
 
 import torch
 
 SAMPLED_LINES = 24
 SAMPLED_MATRICES = 256
+SMALLEST_SCALE = 0.1  # Of the median norm among the tensors that are compared
 
 Lines = list[tuple[torch.Tensor, torch.Tensor]]  # Parts of a result, each with its exact values
 
@@ -34,6 +36,24 @@ def require_close(result: torch.Tensor, exact: torch.Tensor, slack: float | torc
         right = result == exact.to(result.dtype)
     if not right.all():
         raise WrongResultError(f"{int((~right).sum())} of {right.numel()} sampled values are wrong")
+
+
+def require_near(
+    ours: Mapping[str, torch.Tensor], theirs: Mapping[str, torch.Tensor], tolerance: float
+) -> float:
+    """Compares each tensor with a peer's by the norm, and returns the largest relative gap."""
+
+    def norm(tensor: torch.Tensor) -> float:
+        return float(torch.linalg.vector_norm(tensor, dtype=torch.float32))
+
+    norms = {name: norm(tensor) for name, tensor in theirs.items()}
+    # Some gradients, such as that of a key's bias, are zero but for rounding.
+    floor = SMALLEST_SCALE * statistics.median(norms.values())
+    gaps = {name: norm(ours[name] - theirs[name]) / max(norms[name], floor) for name in theirs}
+    for name, gap in gaps.items():
+        if not gap <= tolerance:
+            raise WrongResultError(f"the {name} differs from PyTorch's by {gap:.2%}")
+    return max(gaps.values())
 
 
 def summation_slack(dtype: torch.dtype, k: int, precision: str | None = None) -> float:

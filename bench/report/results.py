@@ -9,6 +9,7 @@ from typing import Any
 OURS = "tcmm"
 PYTORCH = "PyTorch"  # The family of a call that an override left to it; `config` then says why
 ERROR, PEER_ERROR = "error", "cuBLAS's error"  # Figures: relative errors against float64
+PEAK, COMPILING = "peak GB", "compile s"  # Figures, each followed by a candidate's name
 TIE = 0.95  # A ratio of at least this is a tie or a win, given the noise of timing
 
 

@@ -5,7 +5,7 @@ import torch
 
 from bench.measurements.models import is_cublas_product
 from bench.method import timing
-from bench.method.check import WrongResultError, check_product
+from bench.method.check import WrongResultError, check_product, require_near
 from bench.method.inputs import operand_sets
 from bench.report.results import Results, Row, summarize
 from bench.shapes import LAYOUTS, Shape, sweep
@@ -43,6 +43,14 @@ def test_the_check_sees_any_bad_row_or_column(spoiled):
     result[spoiled] = torch.nan
     with pytest.raises(WrongResultError):
         check_product(result, a, b)
+
+
+def test_each_gradient_is_compared_alone_unless_it_is_only_rounding():
+    theirs = {"large": torch.full((9,), 1e3), "small": torch.ones(9), "zero": torch.zeros(9)}
+    assert require_near(theirs | {"zero": torch.full((9,), 1e-4)}, theirs, 0.1) < 0.01
+    for wrong in (1.2, torch.nan):
+        with pytest.raises(WrongResultError, match="small"):
+            require_near(theirs | {"small": torch.full((9,), wrong)}, theirs, 0.1)
 
 
 def test_a_falling_clock_favours_neither_candidate():
