@@ -31,7 +31,7 @@ def sizes(text: str) -> list[int]:
 
 
 def make_parser() -> argparse.ArgumentParser:
-    groups = [f"  {name:8}{' '.join(suites)}" for name, suites in suite_groups(seed=0).items()]
+    groups = [f"  {name:10}{' '.join(suites)}" for name, suites in suite_groups(seed=0).items()]
     parser = argparse.ArgumentParser(
         prog="python -m bench",
         description=__doc__,
@@ -46,7 +46,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--kernel", help="force a family or a configuration")
     add("--precision", help="the float32 mode")
     add("--batch-invariant", action="store_const", const=True)
-    add("--compile", action="store_true", help="add torch.compile to fused inference and models")
+    add("--compile", action="store_true", help="add torch.compile as a peer, or max-autotune")
+    add("--jobs", type=int, default=Settings.jobs, help="cold compiles at a time; 0 reuses caches")
     add("--match", type=re.compile, default="", metavar="REGEX", help="keep the rows so labelled")
     add("--seed", type=int, default=1, help="of the shapes that are drawn (default: 1)")
     add("--seconds", type=float, default=Settings.budget, help="of timing for each row")
@@ -84,13 +85,15 @@ def main(argv: list[str], card: Card | None = None) -> int:
         suites = chosen_suites(arguments)
     except KeyError as unknown:
         parser.error(f"{unknown} is not among the {parser.epilog}")
+    if arguments.jobs < 0:
+        parser.error(f"--jobs cannot be {arguments.jobs}")
     if not suites:
         parser.error(f"no row's label matches {arguments.match.pattern!r}")
     if card is None and not torch.cuda.is_available():
         parser.error("the benchmark needs a GPU, and torch sees none")
     options = {name: vars(arguments)[name] for name in ("kernel", "precision", "batch_invariant")}
     given = {name: value for name, value in options.items() if value is not None}
-    settings = Settings(given, arguments.seconds, arguments.compile)
+    settings = Settings(given, arguments.seconds, arguments.compile, arguments.jobs)
 
     card = card or Card()
     results = open_results(card, arguments.output, arguments.resume)

@@ -36,12 +36,29 @@ WEIGHTS = [
     for weight in ((qkv, hidden), (hidden, hidden), (inner, hidden), (hidden, inner))
 ]
 
+# A language model's width and vocabulary
+HEADS = {
+    "GPT-2": (768, 50257),
+    "Qwen2.5 0.5B": (896, 151936),
+    "SmolLM2 360M": (960, 49152),
+    "Pythia 410M": (1024, 50304),
+    "Gemma 3 1B": (1152, 262144),
+    "GPT-2 large": (1280, 50257),
+    "Qwen2.5 1.5B": (1536, 151936),
+    "GPT-2 XL": (1600, 50257),
+    "TinyLlama": (2048, 32000),
+    "OLMo 2 1B": (2048, 100352),
+    "Llama 3.2 1B": (2048, 128256),
+}
+
 # These keep a run short. A call is drawn again if it moves more bytes, or if it would take an H100
 # longer at about these operations a second.
 MOST_BYTES = 500_000_000
 LONGEST_SECONDS = 2e-3
 LONGEST_SECONDS_IN_SWEEP = 5e-4
 RATES = {"bfloat16": 700e12, "tf32": 300e12, "float32": 50e12, "float64": 60e12, "complex64": 50e12}
+
+MOST_LOGITS = 1_300_000_000  # Several rows are compiled at once, and the peer holds all its logits
 
 NARROW = 16
 THIN_KINDS = (
@@ -99,6 +116,14 @@ class Draws(random.Random):
     def layers(self, count: int) -> list[ProductCall]:
         shapes = [self.training_batch("linear").shape for _ in range(count)]
         return [call for s in shapes for call in layer(s.dtype, s.m, s.n, s.k, self.precision)]
+
+    def heads(self, count: int) -> list[tuple[int, int, int]]:
+        """Tokens, width and vocabulary, each of another model. Every other count is odd."""
+        drawn = []
+        for index, (width, vocabulary) in enumerate(self.sample(list(HEADS.values()), count)):
+            tokens = self.size(4096, min(32768, MOST_LOGITS // vocabulary), 256)
+            drawn.append((tokens if index % 2 else tokens | 1, width, vocabulary))
+        return drawn
 
     def thin(self, count: int) -> list[ProductCall]:
         """Products with a side of at most NARROW, and enough bytes for bandwidth to matter."""

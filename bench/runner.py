@@ -51,6 +51,8 @@ def run_suite(
     long = len(suite.rows) > LONG_SUITE
     print(name, *(f"{option}={value}" for option, value in settings.options.items()), flush=True)
     start = saved = time.perf_counter()
+    if suite.prepare:
+        suite.prepare([label for label, _ in missing], card, settings)
     for number, (label, measure) in enumerate(missing, 1):
         row = replace(attempt(measure, card, settings), suite=name, label=label)
         row.counts_if_handed_over = suite.counts_handed_over

@@ -8,15 +8,20 @@ from typing import Any
 import torch
 
 from bench import call_lists
-from bench.measurements import accuracy, encoders, fused, models
+from bench.draws import Draws
+from bench.measurements import accuracy, compiled, encoders, fused, models
 from bench.measurements.many_shapes import measure_many_shapes
 from bench.measurements.overridden import measure_call
 from bench.measurements.products import measure_host_time, measure_product
-from bench.measurements.settings import Measure
+from bench.measurements.programs import CrossEntropy, TrainingWithLogits, Workload
+from bench.measurements.settings import Measure, Settings
 from bench.measurements.workloads import Decoding, Training
+from bench.method.card import Card
+from bench.report.results import COMPILING, PEAK
 from bench.shapes import Shape, shape_class, sweep
 
 SWEEP_SHARE_OF_BUDGET = 1 / 6
+COMPILED_SHARE_OF_BUDGET = 10  # The gains are a few percent, and timing is cheap beside compiling
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,8 @@ class Suite:
     share_target: float | None = None  # Of the rows, those that tie or win
     error_limit: float | None = None  # As a multiple of cuBLAS's error
     counts_handed_over: bool = False  # Whether it judges what a user sees, and not a kernel
+    cost_limits: dict[str, float] = field(default_factory=dict)  # Figures, over the main peer's
+    prepare: Callable[[list[str], Card, Settings], None] | None = None  # Gets the rows' labels
 
 
 def each(measure: Callable[..., Any], subjects: Iterable[object]) -> list[tuple[str, Measure]]:
@@ -179,6 +186,45 @@ def call_suites(seed: int) -> dict[str, Suite]:
     }
 
 
+def compiled_suites(seed: int) -> dict[str, Suite]:
+    def suite(workloads: list[Workload], *targets: float, **others: Any) -> Suite:
+        geomean, worst = targets or (None, None)
+        return Suite(
+            each(compiled.measure_compiled, workloads),
+            geomean,
+            worst,
+            share_of_budget=COMPILED_SHARE_OF_BUDGET,
+            prepare=partial(compiled.compile_cold, workloads),
+            **others,
+        )
+
+    bf16 = torch.bfloat16
+    small = [Training("gpt2", 16, 1024, autocast=True), Training("qwen3-1024", 4, 2048, bf16)]
+    six: list[Workload] = [
+        *small,
+        Training("qwen3-4096", 2, 2048, bf16),
+        encoders.VitTraining(128, autocast=True),
+        encoders.BertInference(128, 256, half=True),
+        Decoding(8, architecture="qwen3-2560"),
+    ]
+    others: list[Workload] = [
+        TrainingWithLogits("gpt2", 16, 1024, autocast=True),
+        Training("llama-2048", 3, 1500, bf16),
+        Training("gemma2-2304", 2, 2048, bf16),
+        Training("neox-1024", 4, 2048, autocast=True),
+    ]
+    heads = [(16384, 768, 50257), (8192, 1024, 151936), *Draws("heads", seed, "bfloat16").heads(6)]
+    return {
+        "compiled-models": suite(six, 1.12, 1.03, cost_limits={PEAK: 1, COMPILING: 1.2}),
+        "compiled-others": suite(others),
+        "cross-entropy": suite([CrossEntropy(*h) for h in heads], 1.3, 1.08, cost_limits={PEAK: 1}),
+        "compiled-loss": Suite(
+            each(compiled.track_compiled_loss, small),
+            prepare=partial(compiled.compile_missing, small),
+        ),
+    }
+
+
 def suite_groups(seed: int) -> dict[str, dict[str, Suite]]:
     return {
         "half": half_precision_suites(),
@@ -188,6 +234,7 @@ def suite_groups(seed: int) -> dict[str, dict[str, Suite]]:
         "other": other_suites(seed),
         "models": model_suites(),
         "calls": call_suites(seed),
+        "compiled": compiled_suites(seed),
     }
 
 

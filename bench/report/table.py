@@ -1,5 +1,7 @@
 """Rows and summaries as text."""
 
+from collections.abc import Iterator
+
 from bench.report.results import (
     ERROR,
     OURS,
@@ -58,6 +60,15 @@ def format_errors(rows: list[Row], limit: float) -> str:
     return f"error at most {worst:.2f} of cuBLAS's" + verdict(worst <= limit, f"{limit:g}")
 
 
+def format_costs(rows: list[Row], peer: str, limits: dict[str, float]) -> Iterator[str]:
+    for cost, limit in limits.items():
+        ours, theirs = f"{cost} {OURS}", f"{cost} {peer}"
+        measured = [row.figures for row in rows if {ours, theirs} <= row.figures.keys()]
+        if measured:
+            worst = max(figures[ours] / figures[theirs] for figures in measured)
+            yield f"{cost} at most {worst:.3f} of its" + verdict(worst <= limit, f"{limit:g}")
+
+
 def format_ratios(summary: Summary, geomean: float | None, worst: float | None) -> str:
     text = f"{against(summary.geomean, geomean)} over {summary.peer}"
     if summary.counted > 1:
@@ -70,6 +81,7 @@ def format_summary(name: str, suite: Suite, rows: list[Row]) -> str:
     if summaries := summarize(rows):
         main, *others = summaries
         parts.append(format_ratios(main, suite.geomean_target, suite.worst_target))
+        parts += format_costs(rows, main.peer, suite.cost_limits)
         parts += [f"{other.geomean:.2f} over {other.peer}" for other in others]
         if is_sweep(name):
             parts.append(format_share(main.share_tied_or_ahead, suite.share_target))

@@ -42,7 +42,7 @@ class CpuCard(Card):
 
     def peak_bytes(self, call):
         call()
-        return 0
+        return 1
 
 
 @pytest.fixture

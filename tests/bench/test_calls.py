@@ -134,7 +134,7 @@ def tiny_encoders(monkeypatch):
     for name, sizes in (("bert", {"vocab_size": 67}), ("vit", {"image_size": 32})):
         monkeypatch.setitem(workloads.CONFIGS, name, workloads.CONFIGS[name] | TINY_ENCODER | sizes)
     tiny = encoders.BertInference(2, 8)
-    monkeypatch.setattr(encoders, "BertInference", lambda *_: tiny)
+    monkeypatch.setattr(encoders, "BertInference", lambda *_, **__: tiny)
 
 
 @pytest.mark.usefixtures("tiny_encoders")

@@ -64,7 +64,9 @@ def test_resuming_measures_only_what_is_missing(bench):
     assert [row.suite for row in after] == ["mid", "odd"]
 
 
-@pytest.mark.parametrize("arguments", [["densest"], ["--shape=4x0x4"], ["--match=nothing"]])
+@pytest.mark.parametrize(
+    "arguments", [["densest"], ["--shape=4x0x4"], ["--match=nothing"], ["--jobs=-3"]]
+)
 def test_bad_arguments_are_named(bench, capsys, arguments):
     with pytest.raises(SystemExit):
         bench(*arguments)

@@ -58,6 +58,16 @@ def test_a_sweep_has_every_kind_of_call_and_none_is_large(dtype):
     assert max(call.flops for call in calls) <= draws.RATES[dtype] * 5e-4
 
 
+def test_cross_entropy_draws_real_heads_and_odd_counts_of_tokens():
+    first, second = (draws.Draws("heads", seed, "bfloat16").heads(6) for seed in (1, 2))
+    assert first != second
+    for tokens, width, vocabulary in first + second:
+        assert (width, vocabulary) in draws.HEADS.values()
+        assert 768 <= width <= 2048
+        assert 4096 <= tokens <= draws.MOST_LOGITS // vocabulary + 256
+    assert sum(tokens % 2 for tokens, *_ in first) >= 3
+
+
 def test_the_fit_sees_the_same_kinds_of_call():
     drawn = list(cases.draw(21))
     assert all(len(case) == 7 and min(case[2:6]) >= 1 for case in drawn)
