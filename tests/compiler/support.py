@@ -23,11 +23,11 @@ FOR_AN_H100 = {"tcmm.gpu": "H100"}
 class Rewritten:
     """A compiled function. ``graphs`` has the products of each graph, forward first, in words."""
 
-    def __init__(self, function, *, dynamic=None, gpu="H100", **settings):
+    def __init__(self, function, *, fullgraph=True, dynamic=None, gpu="H100", **settings):
         self.graphs = []
         options = {f"tcmm.{name}": value for name, value in {"gpu": gpu, **settings}.items()}
         self._compiled = torch.compile(
-            function, backend="tcmm", fullgraph=True, dynamic=dynamic, options=options
+            function, backend="tcmm", fullgraph=fullgraph, dynamic=dynamic, options=options
         )
 
     def __call__(self, *arguments):

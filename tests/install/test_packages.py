@@ -60,6 +60,12 @@ def test_wheel_works(from_wheel):
     from_wheel.assert_tcmm_works()
 
 
+@pytest.mark.parametrize("first", ["torch", "torch_tcmm, torch"])
+def test_wheel_registers_the_compile_backend(from_wheel, first):
+    program = f"import {first}; print(torch.compile(lambda a: a @ a, backend='tcmm')(torch.eye(2)))"
+    assert "[0., 1.]" in from_wheel.python("-c", program)
+
+
 def test_wheel_ships_its_types_and_pins_its_torch(from_wheel):
     assert (from_wheel.package / "py.typed").exists()
     (metadata,) = from_wheel.site_packages.glob("torch_tcmm-*.dist-info/METADATA")

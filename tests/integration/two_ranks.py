@@ -12,6 +12,7 @@ import traceback
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -25,8 +26,11 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
 
 import torch_tcmm as tcmm
+from tests.compiler.models import LanguageModel, tokens
+from tests.compiler.support import Rewritten
 from tests.integration.models import Block, converted_and_stock
 from tests.ops import reference
+from torch_tcmm.compiler import loss_pass
 
 RANKS = 2
 
@@ -39,6 +43,10 @@ def assert_same_step(parallel, single, forward, x, share):
     """A step of `parallel` on `share` gives the gradients of `single`'s `forward` on all of `x`."""
     parallel(share).square().mean().backward()
     forward(x).square().mean().backward()
+    assert_same_gradients(parallel, single)
+
+
+def assert_same_gradients(parallel, single):
     assert_close(
         [whole_tensor(parameter.grad) for parameter in parallel.parameters()],
         [parameter.grad for parameter in single.parameters()],
@@ -70,6 +78,48 @@ def check_fsdp2_on_each_projection(mesh):
         return block
 
     assert_data_parallel(shard, mesh)
+
+
+def assert_the_backend_trains(wrap, mesh):
+    """Returns the products of each graph. The logits are returned, and take part in the loss."""
+
+    def step(model, ids):
+        loss, logits = model(ids)
+        (loss + logits.square().mean()).backward()
+
+    single, ids = LanguageModel(width=512), tokens(4, 9)
+    parallel = wrap(copy.deepcopy(single))
+    compiled = Rewritten(parallel, fullgraph=False)
+    with mock.patch.multiple(loss_pass, FEWEST_LOGITS=1, FEWEST_CLASSES=1):
+        step(compiled, ids.chunk(RANKS)[mesh.get_rank()])
+    step(single, ids)
+    assert_same_gradients(parallel, single)
+    assert "loss logits" in itertools.chain(*compiled.graphs)
+    return compiled.graphs
+
+
+def check_the_backend_with_ddp(mesh):
+    graphs = assert_the_backend_trains(partial(DistributedDataParallel, bucket_cap_mb=1), mesh)
+    assert len(graphs) > 2, "DDP did not split the graph"
+
+
+def check_the_backend_with_fsdp2(mesh):
+    def shard(model):
+        fully_shard(model.mlp, mesh=mesh)
+        return fully_shard(model, mesh=mesh)
+
+    assert_the_backend_trains(shard, mesh)
+
+
+def check_the_backend_with_tensor_parallelism(mesh):
+    (_, single), x = converted_and_stock(), torch.randn(2, 3, 8)
+    plan = {"0": ColwiseParallel(), "2": RowwiseParallel()}
+    parallel = parallelize_module(copy.deepcopy(single), mesh, plan)
+    compiled = Rewritten(parallel)
+    for model in (compiled, single):
+        model(x).square().mean().backward()
+    assert_same_gradients(parallel, single)
+    assert "aten" not in itertools.chain(*compiled.graphs)
 
 
 def check_tensor_parallel_converted_model(mesh, wrap=lambda module: module):

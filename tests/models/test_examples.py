@@ -24,6 +24,14 @@ def test_the_transformers_model_has_one_loss_all_three_ways(output_of):
     assert losses == pytest.approx([losses[0]] * 3, rel=2e-3)
 
 
+@pytest.mark.slow
+def test_the_fused_loss_is_the_models_own(output_of):
+    pytest.importorskip("transformers")
+    stock, fused = map(float, re.findall(r"loss (\S+)", output_of("fused_loss")))
+    torch.cuda.empty_cache()
+    assert fused == pytest.approx(stock, rel=1e-5)
+
+
 def test_float32_logits_are_far_closer(output_of):
     rounded, ours = map(float, re.findall(r"error (\S+)", output_of("float32_logits")))
     assert ours < rounded / 100

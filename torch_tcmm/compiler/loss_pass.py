@@ -14,7 +14,7 @@ from torch_tcmm._library import ops
 from torch_tcmm.compiler.head import Head, Step, find_head
 from torch_tcmm.compiler.returned_logits import ReturnedLogits
 from torch_tcmm.compiler.settings import Settings
-from torch_tcmm.compiler.values import elements_of, hint, value_of
+from torch_tcmm.compiler.values import elements_of, fake_result, hint, value_of
 
 # With less, the two passes over the logits that are saved do not repay the small kernels added.
 FEWEST_LOGITS = 1 << 24
@@ -80,12 +80,25 @@ def _steps_up_to(head: Head, last: Node) -> list[Step]:
     return [step for node, step in head.steps.items() if node <= last]
 
 
+class _Tracer(GraphAppendingTracer):
+    """Gives each node its example value, without which AOTAutograd would not cache the graph."""
+
+    def __init__(self, neighbour: Node) -> None:
+        super().__init__(neighbour.graph)
+        self._neighbour = neighbour
+
+    def create_node(self, *arguments: Any, **keywords: Any) -> Node:
+        node: Node = super().create_node(*arguments, **keywords)
+        node.meta["example_value"] = fake_result(node, like=self._neighbour)
+        return node
+
+
 class _Rewriter:
     def __init__(self, head: Head, settings: Settings) -> None:
         self._head = head
         self._settings = settings
         self._graph = head.loss.graph
-        self._tracer = GraphAppendingTracer(self._graph)
+        self._tracer = _Tracer(head.loss)
 
     def rewrite(self) -> list[ReturnedLogits]:
         head, readers = self._head, _other_readers(self._head)
@@ -95,7 +108,6 @@ class _Rewriter:
             operands += [] if bias is None else [bias]
             loss, logits = self._loss_and_logits(operands, keep_logits=bool(readers))
             copies = self._copy_steps(logits) if readers else {}
-        loss.node.meta["example_value"] = value_of(head.loss)
         head.loss.replace_all_uses_with(loss.node)
         self._graph.erase_node(head.loss)
 

@@ -9,17 +9,16 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._guards import detect_fake_mode
 from torch._inductor import config
 from torch._inductor.pattern_matcher import stable_topological_sort
-from torch.fx import Graph, Node, map_arg
+from torch.fx import Graph, Node
 
 from torch_tcmm._library import ops
 from torch_tcmm.compiler.epilogues import RESHAPE, Fusion, fusions_of
 from torch_tcmm.compiler.gain import gain, microseconds
 from torch_tcmm.compiler.product import Product
 from torch_tcmm.compiler.settings import Settings
-from torch_tcmm.compiler.values import same_sizes, value_of
+from torch_tcmm.compiler.values import fake_result, same_sizes, value_of
 
 
 def rewrite_products(graph: Graph, settings: Settings) -> None:
@@ -57,7 +56,6 @@ class _Writer:
     def __init__(self, graph: Graph, fusion: Fusion) -> None:
         self._graph = graph
         self._fusion = fusion
-        self._fake_mode: Any = detect_fake_mode([value_of(fusion.result)])
 
     def outputs(self) -> tuple[Node, Node | None, Node | None]:
         fusion = self._fusion
@@ -98,7 +96,5 @@ class _Writer:
         # `custom` names the stream, if the program chose one.
         origin = self._fusion.nodes[0].meta
         node.meta.update({key: origin[key] for key in ("custom", "stack_trace") if key in origin})
-        values, named_values = map_arg((arguments, keywords), value_of)
-        with self._fake_mode:
-            node.meta["val"] = target(*values, **named_values)
+        node.meta["val"] = fake_result(node, like=self._fusion.result)
         return node

@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 from torch import SymInt, Tensor
-from torch.fx import Node
+from torch._dispatch.python import enable_python_dispatcher
+from torch.fx import Node, map_arg
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 # The dtypes whose products take an epilogue, or a loss, in float32.
@@ -20,6 +21,15 @@ def value_of(argument: Any) -> Any:
     if not isinstance(argument, Node):
         return argument
     return argument.meta.get("val", argument.meta.get("example_value"))
+
+
+def fake_result(node: Node, like: Node) -> Any:
+    """Runs a new node on fake values, in the fake mode of ``like``."""
+    arguments, keywords = map_arg((node.args, node.kwargs), value_of)
+    with value_of(like).fake_mode, enable_python_dispatcher():
+        if isinstance(node.target, str):
+            return getattr(arguments[0], node.target)(*arguments[1:], **keywords)
+        return node.target(*arguments, **keywords)
 
 
 def hint(size: int | SymInt) -> int:
