@@ -45,6 +45,7 @@ struct Call {
   OptionalDtype out_dtype{};
   CallOptions options{};
   ArgumentNames names{};
+  std::string_view sequel{};  ///< For recordings: what else its operator does with the product
 
   bool has_vector() const { return a.dim() == 1 || b.dim() == 1; }
 

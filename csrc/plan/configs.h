@@ -33,6 +33,7 @@ enum class Store : uint8_t {
   Activating,   ///< alpha, a bias and an activation, into half precision
   Gating,       ///< Also a gate: half of the tile's columns come from the `up` operand
   Transposing,  ///< alpha and a bias, from the accumulators of a configuration that `swaps`
+  Sloping,      ///< Only an activation's or a gate's backward pass: see core/slope.h
 };
 
 /// How output tiles are assigned to blocks and threads.
@@ -136,6 +137,8 @@ constexpr auto kConfigs = [] {
     {"wgmma_i32_64x64",         Wgmma, Limbs32,    Tma,        General,     Cooperative, { 64,  64, 128}, { 64,  64}, 2},
     {"wgmma_i32_128x256",       Wgmma, Limbs32,    Tma,        General,     Cooperative, {128, 256, 128}, { 64, 256}, 1},
     {"wgmma_i64",               Wgmma, Limbs64,    Tma,        General,     Cooperative, {128, 128, 128}, { 64, 128}, 1},
+    {"wgmma_sloping_128x128",   Wgmma, Half,       Tma,        Sloping,     PingPong,    {128, 128,  64}, {128, 128}, 1},
+    {"wgmma_sloping_128x192",   Wgmma, Half,       Tma,        Sloping,     PingPong,    {128, 192,  64}, {128, 192}, 1},
 
     {"wmma_8x128",            Wmma, Half, Realigning, General, PerBlock, {  8, 128,  64}, {  8,  32}, 3},
     {"wmma_128x8",            Wmma, Half, Realigning, General, PerBlock, {128,   8,  64}, { 32,   8}, 3},

@@ -4,6 +4,7 @@
 
 #include "core/gpu.h"
 #include "core/problem.h"
+#include "core/slope.h"
 #include "plan/choice.h"
 #include "plan/layout.h"
 #include "plan/schedule/stream_k.h"
@@ -16,7 +17,8 @@ struct Pass {
   Problem problem;
   Operand a;
   Operand b;
-  Operand up;  ///< Of a gated problem
+  Operand up;   ///< Of a gated problem
+  Slope slope;  ///< If the task has one
   Task task;
   Choice choice;
   StreamK stream;              ///< Set if the choice is SplitK::Stream

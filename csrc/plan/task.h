@@ -28,6 +28,7 @@ struct OutputAccess {
   bool aligned = false;       ///< TMA can write the output
   bool activates = false;     ///< The epilogue does more than scale and add
   bool reads_matrix = false;  ///< It reads an M x N input, and not just a bias
+  bool slopes = false;        ///< It is a Slope
 
   bool operator==(const OutputAccess&) const = default;
 };

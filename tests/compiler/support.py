@@ -52,6 +52,9 @@ def in_words(node):
         return "aten"
     if node.target is ops._cross_entropy.default:
         return "loss logits" if node.kwargs.get("keep_logits") else "loss"
+    if node.target is ops._slope_product.default:
+        gate = " gate" if len(node.args) > 3 and node.args[3] else ""
+        return f"{node.kwargs['activation']} slope{gate}" + (" sums" if node.kwargs["sums"] else "")
     if node.target not in (ops._product.default, ops._fused.default):
         return None
     names = ("bias",) if node.target is ops._product.default else ("gate", "bias", "residual")

@@ -65,7 +65,12 @@ FAMILIES = {
     "stream": _paths("stream", FLOATS),
 }
 
-CONFIGS = {config.name: config for config in configurations() if config.family != "cublas"}
+# No public operator reaches the sloping ones: tests/ops/test_slope_product.py runs them.
+CONFIGS = {
+    config.name: config
+    for config in configurations()
+    if config.family != "cublas" and "sloping" not in config.name
+}
 
 
 def tile_of(config):

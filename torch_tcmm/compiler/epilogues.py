@@ -1,19 +1,18 @@
 """Lists the ways in which a product could absorb the nodes that follow it."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch.fx import Node
 
-from torch_tcmm.compiler.activations import CAST, find_activation, is_harmless_cast
+from torch_tcmm.compiler.formulas import CAST, RESHAPE, before_reshapes, find_activation, passes_on
 from torch_tcmm.compiler.product import Product
 from torch_tcmm.compiler.settings import Settings
 from torch_tcmm.compiler.values import FUSIBLE_DTYPES, same_sizes, value_of
 
 aten = torch.ops.aten
-RESHAPE = aten.reshape.default  # Inductor has turned every `view` into this
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ def _candidates(bare: Fusion, settings: Settings) -> Iterator[Fusion]:
 def _with_casts(fusion: Fusion) -> list[Fusion]:
     """The fusion, and then with each of the reshapes and casts that follow it."""
     found = [fusion]
-    while (user := _only_user(fusion.result)) and _passes_on(user, fusion.product.dtype):
+    while (user := _only_user(fusion.result)) and passes_on(user, fusion.product.dtype):
         fusion = fusion.absorbing(user)
         found.append(fusion)
     return found
@@ -101,14 +100,11 @@ def _with_residual(linear: Fusion) -> list[Fusion]:
 
 
 def _with_activation(linear: Fusion) -> Fusion | None:
-    # In training z has other users, so this cannot follow a chain of only users.
-    waiting = [linear]
-    for fusion in waiting:
-        if found := find_activation(fusion.result, linear.product.dtype):
-            name, nodes = found
-            return replace(fusion.absorbing(*nodes, activation=name), preactivation=linear.result)
-        waiting += (fusion.absorbing(n) for n in fusion.result.users if n.target is RESHAPE)
-    return None
+    found = find_activation(linear.result, linear.product.dtype)
+    if not found:
+        return None
+    name, nodes = found
+    return replace(linear.absorbing(*nodes, activation=name), preactivation=linear.result)
 
 
 def _with_gate(activated: Fusion, settings: Settings) -> Fusion | None:
@@ -116,12 +112,13 @@ def _with_gate(activated: Fusion, settings: Settings) -> Fusion | None:
     if not multiply or not factor:
         return None
     gate, nodes = activated.product, [factor]
-    while _passes_on(nodes[0], gate.dtype):
+    while passes_on(nodes[0], gate.dtype):
         nodes.insert(0, nodes[0].all_input_nodes[0])
     up = Product.read(nodes[0], settings)
     is_gate = (
         up is not None
-        and up == Product(up.a, up.b, wide=up.wide and None, options=gate.options)
+        and up.is_bare
+        and up.options == gate.options
         and nodes[0] not in fusion.nodes
         and _same_value(up.a, gate.a)
         and same_sizes(value_of(up.b).shape, value_of(gate.b).shape)
@@ -145,16 +142,6 @@ def _next_operation(fusion: Fusion, target: Any) -> tuple[Fusion, Node | None, N
 
 def _only_user(node: Node) -> Node | None:
     return next(iter(node.users)) if len(node.users) == 1 else None
-
-
-def _passes_on(node: Node, dtype: torch.dtype) -> bool:
-    return node.target is RESHAPE or is_harmless_cast(node, dtype)
-
-
-def before_reshapes(node: Node, ends: Container[Node | None] = ()) -> Node:
-    while node.target is RESHAPE and node not in ends:
-        node = node.all_input_nodes[0]
-    return node
 
 
 def _same_value(left: Node, right: Node) -> bool:

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import torch
 from torch.fx import Node
 
-from torch_tcmm.compiler.epilogues import Fusion, before_reshapes
+from torch_tcmm._library import ops
+from torch_tcmm.compiler.epilogues import Fusion
+from torch_tcmm.compiler.formulas import before_reshapes
 from torch_tcmm.compiler.product import Product
 from torch_tcmm.compiler.settings import Settings
 from torch_tcmm.compiler.values import elements_of, value_of
@@ -20,7 +22,9 @@ def microseconds(product: Product, settings: Settings) -> float | None:
     a, b, up, addend, residual = map(value_of, product.inputs)
     if residual is not None and a.dim() == b.dim() == 2:
         residual = residual.new_empty(a.shape[0], b.shape[1])
-    return settings.microseconds(a, b, up, addend, residual, **product.fused_keywords())
+    keywords = product.fused_keywords()
+    time: float | None = settings.ask(ops._estimate, a, b, up, addend, residual, **keywords)
+    return time
 
 
 def gain(fusion: Fusion, plain_microseconds: float, settings: Settings) -> float:

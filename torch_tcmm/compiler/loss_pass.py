@@ -45,7 +45,7 @@ def _is_worthwhile(head: Head, settings: Settings) -> bool:
     classes = hint(logits.shape[-1]) // 64 * 64
     b = weight.new_empty((classes, x.shape[-1]), dtype=logits.dtype).T
     a = x.new_empty(x.shape, dtype=logits.dtype)
-    return settings.microseconds(a, b, **settings.keywords()) is not None
+    return settings.ask(ops._estimate, a, b, **settings.keywords()) is not None
 
 
 def _other_readers(head: Head) -> list[tuple[Node, Node]]:

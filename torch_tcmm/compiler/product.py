@@ -55,6 +55,11 @@ class Product:
         return dtype
 
     @property
+    def is_bare(self) -> bool:
+        """Whether a product that was read is only ``a @ b``, in its operands' dtype."""
+        return not (self.addend or self.coefficients or self.wide)
+
+    @property
     def inputs(self) -> tuple[Node | None, ...]:
         """In the order of ``_fused``."""
         return self.a, self.b, self.up, self.addend, self.residual

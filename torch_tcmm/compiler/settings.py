@@ -45,16 +45,14 @@ class Settings:
             "batch_invariant": self.batch_invariant,
         }
 
-    def microseconds(self, *tensors: Tensor | None, **keywords: Any) -> float | None:
-        """The planner's estimate for these arguments of ``_fused``, or None for PyTorch's job."""
-        a = tensors[0]
-        if a is None or not (a.is_cuda or self.gpu):
+    def ask(self, question: Any, a: Tensor, *others: Tensor | None, **keywords: Any) -> Any:
+        """Calls one of the planner's operators on fake tensors. None if there is no card for it."""
+        if not (a.is_cuda or self.gpu):
             return None
         device = a.device.index if a.is_cuda else -1
         with unset_fake_temporarily():
-            layouts = (None if tensor is None else _layout_of(tensor) for tensor in tensors)
-            time: float | None = ops._estimate(*layouts, **keywords, gpu=self.gpu, device=device)
-        return time
+            layouts = (None if tensor is None else _layout_of(tensor) for tensor in (a, *others))
+            return question(*layouts, **keywords, gpu=self.gpu, device=device)
 
 
 def _layout_of(tensor: Tensor) -> Tensor:

@@ -27,6 +27,11 @@ def _fused(
     return products * 2 * prod(out_shape[0]) * a[-1]
 
 
+@register_flop_formula(ops._slope_product)
+def _slope_product(a: Size, b: Size, *_inputs: Any, **_options: Any) -> int:
+    return 2 * a[0] * prod(b)
+
+
 @register_flop_formula(ops._cross_entropy)
 def _cross_entropy(x: Size, weight: Size, *_inputs: Any, **_options: Any) -> int:
     return 2 * x[0] * prod(weight)

@@ -33,7 +33,7 @@ class Call:
     """`activation(alpha * (a @ b) + beta * addend) * (a @ up) + residual`, and who ran it.
 
     A coefficient is 0, 1, or 2 for any other value. `keeps` says that the pre-activation was also
-    written, for a backward pass.
+    written, for a backward pass. `sequel` says what else the operator did with the product.
     """
 
     operator: str
@@ -48,6 +48,7 @@ class Call:
     batch_invariant: bool
     forced_kernel: str | None = None
     activation: str | None = None
+    sequel: str | None = None
     out_dtype: torch.dtype | None = None
     plan: Plan | None = None
     why_pytorch: str = ""

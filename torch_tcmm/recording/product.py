@@ -110,4 +110,6 @@ def _epilogue(call: Call) -> tuple[str, ...]:
         steps.append("saves for backward")
     if call.out_dtype not in (None, call.tensors["a"].dtype):
         steps.append(f"to {_dtype_name(call.out_dtype)}")
+    if call.sequel:
+        steps += call.sequel.split(", ")
     return tuple(steps)

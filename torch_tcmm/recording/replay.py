@@ -31,6 +31,8 @@ def replaying(product: Product) -> Iterator[None]:
     """Restores the product's settings, and turns a failure to run it into an ObstacleError."""
     if product.reason.startswith("tcmm has no kernel for"):
         raise ObstacleError(product.reason)
+    if "sloping" in product.kernel:
+        raise ObstacleError("a slope's inputs are not recorded")
     if any(0 in shape for shape in product.shapes):
         raise ObstacleError("an operand is empty")
     try:

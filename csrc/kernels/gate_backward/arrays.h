@@ -15,6 +15,7 @@ constexpr int kAlignment = 16;
 ///     up_grad = grad * activation(z)
 ///
 /// Each array is `count` adjacent elements, at an address that is a multiple of kAlignment.
+/// `up` and `up_grad` are optional, and `z_grad` may be `grad`.
 struct Arrays {
   const void* grad;
   const void* z;

@@ -13,7 +13,7 @@ constexpr int kThreads = 256;
 template <class Element>
 constexpr int kPerThread = kAlignment / sizeof(Element);
 
-template <class Element, int kCount>
+template <class Element, int kCount, bool kGated>
 TCMM_DEVICE void differentiate(const Arrays& arrays, int64_t first) {
   using Values = Run<Element, kCount>;
   const auto load = [&](const void* array) {
@@ -25,7 +25,7 @@ TCMM_DEVICE void differentiate(const Arrays& arrays, int64_t first) {
 
   const Values grads = load(arrays.grad);
   const Values zs = load(arrays.z);
-  const Values ups = load(arrays.up);
+  const Values ups = kGated ? load(arrays.up) : Values{};
   Values z_grads;
   Values up_grads;
   visit_activation(arrays.activation, [&]<class Function>(Function) {
@@ -34,32 +34,33 @@ TCMM_DEVICE void differentiate(const Arrays& arrays, int64_t first) {
       const float grad = grads.values[i];
       const float z = zs.values[i];
       const float up = ups.values[i];
-      z_grads.values[i] = Element(Function::times_slope(multiply(grad, up), z));
+      z_grads.values[i] = Element(Function::times_slope(kGated ? multiply(grad, up) : grad, z));
       up_grads.values[i] = Element(multiply(grad, Function::value(z)));
     }
   });
   store(arrays.z_grad, z_grads);
-  store(arrays.up_grad, up_grads);
+  if (kGated) store(arrays.up_grad, up_grads);
 }
 
-template <class Element>
+template <class Element, bool kGated>
 __global__ __launch_bounds__(kThreads) void kernel(const __grid_constant__ Arrays arrays) {
   constexpr int kCount = kPerThread<Element>;
   const int64_t first = (int64_t{blockIdx.x} * kThreads + threadIdx.x) * kCount;
 
   wait_for_previous_kernel();
   let_next_kernel_start();
-  if (first + kCount <= arrays.count) return differentiate<Element, kCount>(arrays, first);
+  if (first + kCount <= arrays.count) return differentiate<Element, kCount, kGated>(arrays, first);
 #pragma unroll 1
   for (int64_t index = first; index < arrays.count; ++index) {
-    differentiate<Element, 1>(arrays, index);
+    differentiate<Element, 1, kGated>(arrays, index);
   }
 }
 
 template <class Element>
 void launch_as(const Arrays& arrays, const Queue& queue) {
   const int64_t blocks = ceil_div(arrays.count, kThreads * kPerThread<Element>);
-  tcmm::launch(kernel<Element>, {blocks, kThreads}, arrays, queue);
+  tcmm::launch(arrays.up != nullptr ? kernel<Element, true> : kernel<Element, false>,
+               {blocks, kThreads}, arrays, queue);
 }
 
 void launch(const Arrays& arrays, const Queue& queue) {

@@ -87,6 +87,7 @@ struct Params {
   Copy b_copy;
   Doubts doubts;
   Condition condition;
+  Slope slope;
 };
 
 /// The configurations are spread over several files, so that they compile in parallel.

@@ -13,4 +13,5 @@
 #include "kernels/wgmma/store/gating.cuh"
 #include "kernels/wgmma/store/general.cuh"
 #include "kernels/wgmma/store/linear.cuh"
+#include "kernels/wgmma/store/sloping.cuh"
 #include "kernels/wgmma/store/transposing.cuh"

@@ -43,16 +43,14 @@ bool suit_gate_kernel(const Tensor& grad, const Tensor& z, const Tensor& up) {
          is_plain_cuda(grad) && is_like_grad(z) && is_like_grad(up);
 }
 
-/// Other layouts are rare. They are copied rather than left to ATen, so that every layout gives the
-/// same bits.
+}  // namespace
+
 Tensor as_aligned_array(const Tensor& tensor) {
   check_storage(tensor, "a gradient or a saved tensor");
   const auto address = reinterpret_cast<uintptr_t>(tensor.const_data_ptr());
   const bool is_array = tensor.is_contiguous() && address % gate_backward::kAlignment == 0;
   return is_array ? tensor : tensor.clone(at::MemoryFormat::Contiguous);
 }
-
-}  // namespace
 
 std::optional<GateGradients> fused_gate_gradients(Activation activation, const Tensor& grad,
                                                   const Tensor& z, const Tensor& up) {

@@ -47,7 +47,8 @@ void write_logits(const Loss& loss, const Tensor& logits) {
     multiply_into(logits.slice(1, first, end),
                   {.a = loss.x,
                    .b = loss.weight.slice(0, first, end).t(),
-                   .addend = loss.bias.defined() ? loss.bias.slice(0, first, end) : Tensor()},
+                   .addend = loss.bias.defined() ? loss.bias.slice(0, first, end) : Tensor(),
+                   .sequel = "cross-entropy"},
                   loss);
   }
 }

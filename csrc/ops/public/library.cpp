@@ -54,6 +54,10 @@ TORCH_LIBRARY(tcmm, library) {
       "_fused(Tensor a, Tensor b, Tensor? up=None, Tensor? bias=None, Tensor? residual=None, *, "
       "str? activation=None, bool keep=False, bool? wide=None",
       ") -> (Tensor, Tensor, Tensor)");
+  define(
+      "_slope_product(Tensor a, Tensor b, Tensor preactivation, Tensor? up_product=None, *, "
+      "str activation, bool sums=False",
+      ") -> (Tensor, Tensor, Tensor)");
   define("_cross_entropy" + loss_inputs +
              "*, bool summed=False, bool keep_slopes=False, bool keep_logits=False, " + loss_terms,
          ") -> (Tensor, Tensor, Tensor)");

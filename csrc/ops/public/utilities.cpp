@@ -15,6 +15,7 @@
 #include "ops/recording/recording.h"
 #include "plan/known_gpus.h"
 #include "plan/report/report.h"
+#include "plan/sloped.h"
 
 namespace tcmm::ops {
 namespace {
@@ -46,6 +47,11 @@ Outputs outputs_of(const Call& call, const Checked& checked, const Tensor& given
   return outputs;
 }
 
+/// A device's index of -1 means the current one.
+Gpu named_or_present(OptionalName name, int64_t device) {
+  return name ? known_gpu(*name) : usable_gpu(static_cast<c10::DeviceIndex>(device));
+}
+
 ReportFields explain(const Tensor& a, const Tensor& b, OptionalName gpu, OptionalDtype out_dtype,
                      OptionalName precision, OptionalName kernel, OptionalFlag batch_invariant,
                      const OptionalTensor& up, const OptionalTensor& addend,
@@ -64,17 +70,16 @@ ReportFields explain(const Tensor& a, const Tensor& b, OptionalName gpu, Optiona
                   .names = {.addend = "bias or c"}};
   const Checked checked = check(call);
   if (out) check_placement(*out, "out", call);
-  const c10::DeviceIndex device = a.is_cuda() ? a.get_device() : -1;
   const bool keeps = slope_source(call) == SlopeSource::FromKeptOutputs;
   Report plan = explain_call(call.with_matrices(), checked,
                              outputs_of(call, checked, or_undefined(out), keeps),
-                             gpu ? known_gpu(*gpu) : usable_gpu(device));
+                             named_or_present(gpu, a.get_device()));
   return {plan.kernel,          plan.config,          plan.precision,
           to_sizes(plan.shape), to_sizes(plan.tile),  plan.split_k,
           plan.copies,          plan.workspace_bytes, plan.reason};
 }
 
-/// Takes the arguments of `_fused`, on any device, and a card's name or a CUDA device's index.
+/// Takes the arguments of `_fused`, on any device.
 std::optional<double> estimate_fused(const Tensor& a, const Tensor& b, const OptionalTensor& up,
                                      const OptionalTensor& bias, const OptionalTensor& residual,
                                      OptionalName activation, bool keep, OptionalFlag wide,
@@ -85,7 +90,18 @@ std::optional<double> estimate_fused(const Tensor& a, const Tensor& b, const Opt
       fused_call(a, b, up, bias, residual, activation, wide, {precision, kernel, batch_invariant});
   const Checked checked = check(call);
   return estimate_call(call.with_matrices(), checked, outputs_of(call, checked, {}, keep),
-                       gpu ? known_gpu(*gpu) : usable_gpu(static_cast<c10::DeviceIndex>(device)));
+                       named_or_present(gpu, device));
+}
+
+/// Whether `_slope_product` would run these operands as one kernel.
+bool fuses_slope(const Tensor& a, const Tensor& b, bool gated, OptionalName precision,
+                 OptionalName kernel, OptionalFlag batch_invariant, OptionalName gpu,
+                 int64_t device) {
+  const Call call{.a = a, .b = b, .options = {precision, kernel, batch_invariant}};
+  const Checked checked = check(call);
+  const Description description(call.with_matrices(), checked,
+                                outputs_of(call, checked, {}, false));
+  return plan_with_slope(description.first(), gated, named_or_present(gpu, device)).has_value();
 }
 
 int64_t configuration_count() { return std::ssize(config_summaries()); }
@@ -129,6 +145,10 @@ TORCH_LIBRARY_FRAGMENT(tcmm, library) {
       "str? activation=None, bool keep=False, bool? wide=None, str? precision=None, "
       "str? kernel_name=None, bool? batch_invariant=None, str? gpu=None, int device=-1) -> float?",
       &estimate_fused);
+  library.def(
+      "_fuses_slope(Tensor a, Tensor b, *, bool gated, str? precision=None, str? kernel_name=None, "
+      "bool? batch_invariant=None, str? gpu=None, int device=-1) -> bool",
+      &fuses_slope);
   library.def("_configuration_count() -> int", &configuration_count);
   library.def("_configuration(int index) -> (str, str, str, int[], str[])", &configuration);
   library.def("_begin_override(str? precision, str? kernel, bool? batch_invariant) -> int",

@@ -110,6 +110,7 @@ std::string product_json(std::string_view name, const Call& call, const Outputs&
       .add("batch_invariant", options.batch_invariant);
   if (options.kernel) product.add("forced_kernel", name_of(*options.kernel));
   if (call.activation) product.add("activation", *call.activation);
+  if (!call.sequel.empty()) product.add("sequel", call.sequel);
   if (call.out_dtype) product.add("out_dtype", c10::getDtypeNames(*call.out_dtype).first);
   if (outcome.report) return product.add("plan", plan_json(*outcome.report)).text();
   if (outcome.why_pytorch) return product.add("why_pytorch", outcome.why_pytorch).text();

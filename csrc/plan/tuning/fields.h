@@ -40,11 +40,12 @@ void for_each_field(const std::string& operand, Access& access, Visitor& visit) 
 
 template <class Visitor>
 void for_each_field(OutputAccess& output, Visitor& visit) {
-  auto& [fits_registers, aligned, activates, reads_matrix] = output;
+  auto& [fits_registers, aligned, activates, reads_matrix, slopes] = output;
   visit("out.fits_registers", fits_registers);
   visit("out.aligned", aligned);
   visit("out.activates", activates);
   visit("out.reads_matrix", reads_matrix);
+  visit.optional("out.slopes", slopes);
 }
 
 template <class Visitor>

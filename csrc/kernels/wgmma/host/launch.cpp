@@ -41,7 +41,8 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
       .a_copy = steps.a_copy,
       .b_copy = steps.b_copy,
       .doubts = steps.doubts,
-      .condition = steps.condition};
+      .condition = steps.condition,
+      .slope = pass.slope};
   if (choice.config().load == Load::Tma) describe_loads(pass, layout, params);
   if (path == StorePath::Tma) describe_stores(pass, params);
 

@@ -51,7 +51,7 @@ struct BoxLayout {
     }
   }
 
- private:
+  /// Where a 16-byte chunk of a row lies.
   static TCMM_DEVICE uint32_t at(uint32_t buffer, uint32_t row, uint32_t chunk) {
     const uint32_t swizzle = row * kLineBytes / 128 % (kLineBytes / kChunkBytes);
     return buffer + row * kLineBytes + (chunk ^ swizzle) * kChunkBytes;
