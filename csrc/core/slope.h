@@ -18,7 +18,8 @@ struct Slope {
   const void* z = nullptr;
   const void* up = nullptr;  ///< Optional, along with `up_grad`
   void* up_grad = nullptr;
-  /// Optional: `partial_sum_rows(m)` x N. Its columns add up to those of `out`, a bias's gradient.
+  /// Optional: `partial_sum_rows(m)` x N. Its columns add up to those of `out` before it is
+  /// rounded, which is a bias's gradient.
   float* partial_sums = nullptr;
   Activation activation = Activation::None;
 };

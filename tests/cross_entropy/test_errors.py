@@ -48,13 +48,15 @@ def test_derivatives_that_it_lacks():
 
 
 BAD_TARGET_ON_A_GPU = """
-import os, torch, torch_tcmm
+import contextlib, os, torch, torch_tcmm
 os.dup2(1, 2)
 x = torch.ones(4, 8, device="cuda")
 try:
     torch_tcmm.linear_cross_entropy(x, x, torch.tensor([0, 1, 2, 2**40], device="cuda")).item()
 except RuntimeError as error:
     print(error, flush=True)
+    with contextlib.suppress(RuntimeError):
+        torch.cuda.synchronize()  # Prints the assertion's text
 os._exit(0)
 """
 

@@ -111,6 +111,8 @@ class Row {
     const float of_target = capped(logits_[target]);
     float peak = -FLT_MAX;  // Finite, so that a logit of -Inf adds 0 and not NaN
     float exponentials = 0;
+    // The mean is taken about a logit, or an offset that they all share would round it away.
+    const float centre = isfinite(of_target) ? of_target : 0;
     float total = 0;
     sweep</*kIsFirst=*/true>([&]<int kCount>(const Run<Element, kCount>& run, int /*column*/) {
       float z[kCount];
@@ -121,7 +123,7 @@ class Row {
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
         exponentials += exp_approx(z[i] - peak);
-        total += z[i];
+        total += z[i] - centre;
       }
     });
 
@@ -133,7 +135,7 @@ class Row {
     float gap = peak_ - of_target;
     if (rows_.smoothing > 0) {
       const float mean = reduce_over_block(total, 0, slots_ + 2 * kWarpSize, add) / rows_.classes;
-      gap = (1 - rows_.smoothing) * gap + rows_.smoothing * (peak_ - mean);
+      gap = (1 - rows_.smoothing) * gap + rows_.smoothing * (peak_ - centre - mean);
     }
     return gap + logf(denominator_);
   }

@@ -4,8 +4,8 @@
 #include <ATen/ops/cross_entropy_loss.h>
 #include <c10/cuda/CUDAGuard.h>
 
+#include "ops/backend/cuda.h"
 #include "ops/check/check.h"
-#include "runtime/probe.h"
 #include "runtime/run.h"
 
 namespace tcmm::ops {
@@ -31,7 +31,7 @@ void write_losses_on_gpu(const Loss& loss, const Tensor& logits, const Tensor& l
                                  .smoothing = static_cast<float>(loss.label_smoothing),
                                  .softcap = static_cast<float>(loss.softcap.value_or(0)),
                                  .slope_scale = static_cast<float>(loss.slope_scale())};
-  run(rows, probe_gpu(device), c10::cuda::getCurrentCUDAStream(device));
+  run(rows, usable_gpu(device), c10::cuda::getCurrentCUDAStream(device));
 }
 
 void write_losses_on_cpu(const Loss& loss, const Tensor& logits, const Tensor& losses,
