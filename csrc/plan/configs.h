@@ -71,6 +71,13 @@ struct Config {
   /// second, the planner can pick a tile height that wastes no rows and fills the last wave.
   constexpr bool swaps() const { return store == Store::Transposing; }
 
+  /// Whether it is compiled a second time, to read B from JoinedWeights. These tiles divide most
+  /// models' widths.
+  constexpr bool joins() const {
+    return math == Math::Half && load == Load::Tma && store == Store::Linear &&
+           schedule == KernelSchedule::Cooperative && tile.m <= 128 && 256 % tile.n == 0;
+  }
+
   /// Whether it can make its operands K-major in shared memory, by boxes of 64 rows.
   constexpr bool transposes() const {
     return math == Math::Tf32 && schedule == KernelSchedule::Cooperative && tile.n % 64 == 0;

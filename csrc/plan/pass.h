@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "core/gpu.h"
+#include "core/joined.h"
 #include "core/problem.h"
 #include "core/slope.h"
 #include "plan/choice.h"
@@ -17,8 +18,9 @@ struct Pass {
   Problem problem;
   Operand a;
   Operand b;
-  Operand up;   ///< Of a gated problem
-  Slope slope;  ///< If the task has one
+  Operand up;            ///< Of a gated problem
+  JoinedWeights joined;  ///< B, if the task is joined
+  Slope slope;           ///< If the task has one
   Task task;
   Choice choice;
   StreamK stream;              ///< Set if the choice is SplitK::Stream

@@ -49,6 +49,8 @@ struct Task {
   OutputAccess output;
   bool gated = false;
   bool slabs = false;  ///< Each operand's matrices are small, and close enough to copy as one run
+  /// If not 0, B is JoinedWeights, and each part's columns are a multiple of this.
+  int64_t joined_grain = 0;
   Options options;
 
   bool operator==(const Task&) const = default;

@@ -21,7 +21,7 @@ INDEXED_CONSTANT = re.compile(r"(c\[0x0\]\[U?R)\+-?0x[0-9a-f]+\]")
 # Constant bank 0 holds launch values such as gridDim, then up to 4 KB of parameters. Where these
 # start depends on the architecture.
 PARAMETER_OFFSETS = range(0x160, 0x1400)
-TABLE_INDEX = re.compile(r"[^<]+<(\d+)[ul]*>")
+TABLE_INDEX = re.compile(r"[^<]+<(\d+)[ul]*(, false)?>")
 
 
 @dataclass(eq=False)
@@ -86,7 +86,7 @@ def parse(listing: str) -> list[Kernel]:
 
 
 def name_configurations(kernels: list[Kernel], table: Sequence[Configuration]) -> None:
-    """A configuration's kernel is a template whose one argument is its index in the table."""
+    """A configuration's kernel is a template of its index in the table, and of no set flag."""
     candidates: dict[tuple[str, int], list[Kernel]] = {}
     for kernel in kernels:
         if (match := TABLE_INDEX.fullmatch(kernel.name)) and int(match[1]) < len(table):

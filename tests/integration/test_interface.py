@@ -43,6 +43,10 @@ SCHEMAS = {
     f"str activation, bool sums=False, {PRIVATE_OPTIONS}) -> (Tensor, Tensor, Tensor)",
     f"_fuses_slope(Tensor a, Tensor b, *, bool gated, {PRIVATE_OPTIONS}, "
     "str? gpu=None, int device=-1) -> bool",
+    f"_joined_product(Tensor a, Tensor[] weights, Tensor? bias=None, *, {PRIVATE_OPTIONS}) "
+    "-> Tensor",
+    f"_saved_by_joining(Tensor a, Tensor[] weights, *, {PRIVATE_OPTIONS}, "
+    "str? gpu=None, int device=-1) -> float?",
     "_estimate(Tensor a, Tensor b, Tensor? up=None, Tensor? bias=None, Tensor? residual=None, *, "
     f"str? activation=None, bool keep=False, bool? wide=None, {PRIVATE_OPTIONS}, "
     "str? gpu=None, int device=-1) -> float?",

@@ -6,6 +6,7 @@ from torch.testing import assert_close
 
 import torch_tcmm as tcmm
 from tests.ops import reference
+from tests.support import paths
 from torch_tcmm._library import ops
 from torch_tcmm.activations import activate
 from torch_tcmm.plans import configurations
@@ -66,7 +67,7 @@ def test_a_saved_tensor_of_another_shape_is_refused():
 
 
 def assert_one_kernel_gives_the_bits_of_two(kernel, a, b, z, up, activation):
-    if not ops._fuses_slope(a, b, gated=up is not None, kernel_name="wgmma_sloping_128x128"):
+    if not paths.is_timed_card():
         pytest.skip("needs a Hopper GPU and build")
     with tcmm.record() as products:
         fused = assert_right(a, b, z, up, activation, kernel_name=kernel)

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from torch_tcmm.compiler.formulas import CAST, RESHAPE, before_reshapes, find_activation, passes_on
+from torch_tcmm.compiler.formulas import find_activation
+from torch_tcmm.compiler.nodes import before_reshapes, depends_on, passes_on, same_value
 from torch_tcmm.compiler.product import Product
 from torch_tcmm.compiler.settings import Settings
 from torch_tcmm.compiler.values import FUSIBLE_DTYPES, same_sizes, value_of
@@ -43,7 +44,7 @@ def fusions_of(node: Node, product: Product, settings: Settings) -> Iterator[Fus
         needed = [n for n in fusion.nodes[:-1] if any(user not in fusion.nodes for user in n.users)]
         # Other users of z and of a @ up, such as the backward pass, can read the kept copies.
         sources = {before_reshapes(n, kept) for n in needed}
-        if sources <= kept and not _depends_on(fusion.product.inputs, sources):
+        if sources <= kept and not depends_on(fusion.product.inputs, sources):
             yield replace(fusion, product=replace(fusion.product, keep=bool(needed)))
 
 
@@ -120,7 +121,7 @@ def _with_gate(activated: Fusion, settings: Settings) -> Fusion | None:
         and up.is_bare
         and up.options == gate.options
         and nodes[0] not in fusion.nodes
-        and _same_value(up.a, gate.a)
+        and same_value(up.a, gate.a)
         and same_sizes(value_of(up.b).shape, value_of(gate.b).shape)
         and same_sizes(value_of(factor).shape, value_of(fusion.result).shape)
     )
@@ -142,24 +143,3 @@ def _next_operation(fusion: Fusion, target: Any) -> tuple[Fusion, Node | None, N
 
 def _only_user(node: Node) -> Node | None:
     return next(iter(node.users)) if len(node.users) == 1 else None
-
-
-def _same_value(left: Node, right: Node) -> bool:
-    """Without a backward pass, nothing merges the reshapes and casts that two layers both make."""
-    return left is right or (
-        left.target is right.target
-        and left.target in (RESHAPE, CAST)
-        and value_of(left).dtype == value_of(right).dtype
-        and same_sizes(value_of(left).shape, value_of(right).shape)
-        and _same_value(left.all_input_nodes[0], right.all_input_nodes[0])
-    )
-
-
-def _depends_on(nodes: tuple[Node | None, ...], sources: set[Node]) -> bool:
-    if not sources:
-        return False
-    first = min(sources)
-    found = [node for node in nodes if node is not None]
-    for node in found:
-        found += (n for n in node.all_input_nodes if n >= first and n not in found)
-    return not sources.isdisjoint(found)

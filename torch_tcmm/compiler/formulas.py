@@ -13,11 +13,10 @@ from torch import Tensor
 from torch.fx import Node, map_arg
 
 from torch_tcmm.activations import activate
+from torch_tcmm.compiler.nodes import before_reshapes, passes_on
 from torch_tcmm.compiler.values import same_sizes, value_of
 
 aten = torch.ops.aten
-CAST = torch.ops.prims.convert_element_type.default
-RESHAPE = aten.reshape.default  # Inductor has turned every `view` into this
 
 # A function made of these has no corners, so it cannot follow a curve at every probe and leave it
 # between them, as one with a clamp or a `where` could.
@@ -66,18 +65,6 @@ def name_of_curve(values: Tensor | None, curves: dict[str, Tensor], scale: Any) 
     return None
 
 
-def passes_on(node: Node, dtype: torch.dtype) -> bool:
-    """Whether an epilogue, which works in float32, may skip the node. A cast to fp8 must stay."""
-    is_harmless_cast = node.target is CAST and value_of(node).dtype in (dtype, torch.float32)
-    return is_harmless_cast or node.target is RESHAPE
-
-
-def before_reshapes(node: Node, ends: Iterable[Node | None] = ()) -> Node:
-    while node.target is RESHAPE and node not in ends:
-        node = node.all_input_nodes[0]
-    return node
-
-
 class Formulas:
     """The smooth, element-wise nodes around a product of ``dtype``."""
 
@@ -93,7 +80,7 @@ class Formulas:
         return sorted(found[1:])
 
     def before(self, result: Node, ends: Iterable[Node]) -> tuple[list[Node], list[Node]]:
-        """The nodes that make up ``result``, and the leaves that they read, in the graph's order."""
+        """The nodes that make up ``result``, and the leaves that they read, each in order."""
         found, inner = [result], []
         for node in found:
             if node not in ends and len(inner) < _MOST_NODES and self._arguments(node):

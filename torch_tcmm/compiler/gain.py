@@ -1,20 +1,17 @@
 """Weighs a fusion: the traffic that Inductor's kernels are spared, against a slower product."""
 
-from collections.abc import Iterator
-
-import torch
 from torch.fx import Node
 
 from torch_tcmm._library import ops
 from torch_tcmm.compiler.epilogues import Fusion
-from torch_tcmm.compiler.formulas import before_reshapes
+from torch_tcmm.compiler.nodes import before_reshapes, is_generated, is_view, readers_of
 from torch_tcmm.compiler.product import Product
 from torch_tcmm.compiler.settings import Settings
 from torch_tcmm.compiler.values import elements_of, value_of
 
 # An H100's, as the planner's own costs are.
 _BYTES_PER_MICROSECOND = 3e6
-_MICROSECONDS_TO_LAUNCH = 2
+MICROSECONDS_TO_LAUNCH = 2
 
 
 def microseconds(product: Product, settings: Settings) -> float | None:
@@ -39,39 +36,24 @@ def gain(fusion: Fusion, plain_microseconds: float, settings: Settings) -> float
 
 
 def _spared_microseconds(fusion: Fusion) -> float:
-    if all(_is_view(node) for node in fusion.nodes[1:]):
+    if all(is_view(node) for node in fusion.nodes[1:]):
         return 0
     residual = fusion.product.residual
     spared = sum(map(_bytes_of, filter(None, (fusion.nodes[0], fusion.up_product))))
     if residual:
         # A value that only this sum reads would never have been written.
         source = before_reshapes(residual)
-        is_inlined = _is_generated(source) and len(source.users) == 1
+        is_inlined = is_generated(source) and len(source.users) == 1
         spared += -_bytes_of(residual) if is_inlined else _bytes_of(residual)
 
-    readers = [_is_generated(reader) for reader in _readers(fusion.result)]
+    readers = [is_generated(reader) for reader in readers_of(fusion.result)]
     if not all(readers):
         spared += _bytes_of(fusion.result)  # Inductor would write it
     if any(readers):
         return (spared - _bytes_of(fusion.result)) / _BYTES_PER_MICROSECOND  # Its kernel stays
-    return spared / _BYTES_PER_MICROSECOND + _MICROSECONDS_TO_LAUNCH
+    return spared / _BYTES_PER_MICROSECOND + MICROSECONDS_TO_LAUNCH
 
 
 def _bytes_of(node: Node) -> int:
     size: int = elements_of(value_of(node)) * value_of(node).element_size()
     return size
-
-
-def _is_view(node: Node) -> bool:
-    return getattr(node.target, "is_view", False)
-
-
-def _is_generated(node: Node) -> bool:
-    """Whether Inductor writes the node's code itself, and can join it to its neighbours'."""
-    tags = getattr(node.target, "tags", ())
-    return torch.Tag.pointwise in tags or torch.Tag.reduction in tags
-
-
-def _readers(node: Node) -> Iterator[Node]:
-    for user in node.users:
-        yield from _readers(user) if _is_view(user) else [user]

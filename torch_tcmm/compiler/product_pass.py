@@ -14,6 +14,7 @@ from torch.fx import Graph, Node
 from torch_tcmm._library import ops
 from torch_tcmm.compiler.epilogues import Fusion, fusions_of
 from torch_tcmm.compiler.gain import gain, microseconds
+from torch_tcmm.compiler.joins import join_products
 from torch_tcmm.compiler.product import Product
 from torch_tcmm.compiler.settings import Settings
 from torch_tcmm.compiler.slopes import fuse_slope
@@ -26,6 +27,7 @@ def rewrite_products(graph: Graph, settings: Settings) -> None:
         for node in list(graph.nodes):
             if node.users and (product := Product.read(node, settings)):
                 _rewrite(node, product, settings)
+    join_products(graph, settings)
 
 
 def _rewrite(node: Node, product: Product, settings: Settings) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch.utils._pytree import tree_map_only
 
 from torch_tcmm._library import ops
 from torch_tcmm.compiler.values import hint
@@ -45,13 +46,13 @@ class Settings:
             "batch_invariant": self.batch_invariant,
         }
 
-    def ask(self, question: Any, a: Tensor, *others: Tensor | None, **keywords: Any) -> Any:
+    def ask(self, question: Any, a: Tensor, *others: Any, **keywords: Any) -> Any:
         """Calls one of the planner's operators on fake tensors. None if there is no card for it."""
         if not (a.is_cuda or self.gpu):
             return None
         device = a.device.index if a.is_cuda else -1
         with unset_fake_temporarily():
-            layouts = (None if tensor is None else _layout_of(tensor) for tensor in (a, *others))
+            layouts = tree_map_only(Tensor, _layout_of, (a, *others))
             return question(*layouts, **keywords, gpu=self.gpu, device=device)
 
 

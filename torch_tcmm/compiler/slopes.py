@@ -4,12 +4,14 @@ import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import permutations
+from typing import Any
 
 import torch
 from torch.fx import Node
 
 from torch_tcmm._library import ops
-from torch_tcmm.compiler.formulas import CAST, RESHAPE, Formulas, name_of_curve, probes
+from torch_tcmm.compiler.formulas import Formulas, name_of_curve, probes
+from torch_tcmm.compiler.nodes import CAST, RESHAPE, is_generated
 from torch_tcmm.compiler.product import Product
 from torch_tcmm.compiler.settings import Settings
 from torch_tcmm.compiler.values import same_sizes, value_of
@@ -63,22 +65,25 @@ def _slopes_after(product: Node, formulas: Formulas) -> Iterator[Slope]:
             continue
         for z, *up in permutations(saved):
             leaves = {product: probe.grad, z: probe.z} | dict.fromkeys(up, probe.up)
-            values = formulas.evaluate(z_grad, leaves)
-            name = name_of_curve(values / (probe.grad * (probe.up if up else 1)), probe.slopes, 1)  # type: ignore[operator]
+            factor = probe.grad * probe.up if up else probe.grad
+            name = name_of_curve(_over(formulas.evaluate(z_grad, leaves), factor), probe.slopes, 1)
             if name and not up:
                 yield Slope(name, z, None, z_grad, None)
             for up_grad in results if name and up else ():
-                values = formulas.evaluate(up_grad, leaves)
-                activated = None if values is None else values / probe.grad
+                activated = _over(formulas.evaluate(up_grad, leaves), probe.grad)
                 if name and name == name_of_curve(activated, probe.activations, probe.z):
                     yield Slope(name, z, up[0], z_grad, up_grad)
+
+
+def _over(values: torch.Tensor | None, factor: torch.Tensor) -> torch.Tensor | None:
+    return None if values is None else values / factor
 
 
 def _is_stored_like(node: Node, product: Node) -> bool:
     """A value that Inductor would compute in passing would first have to be written."""
     value, model = value_of(node), value_of(product)
     return (
-        torch.Tag.pointwise not in getattr(node.target, "tags", ())
+        not is_generated(node)
         and value.dtype == model.dtype
         and same_sizes([value.numel()], [model.numel()])
         and same_sizes(value.stride(), value.new_empty(value.shape).stride())
@@ -108,6 +113,7 @@ def _column_sums(node: Node, columns: torch.Size) -> Iterator[Node]:
         elif user.target is torch.ops.aten.sum.dim_IntList and same_sizes(
             value.shape[-1:], columns
         ):
-            dims = sorted(dim % value.dim() for dim in user.args[1] or ())  # type: ignore
+            summed: Any = user.args[1]
+            dims = sorted(dim % value.dim() for dim in summed or ())
             if dims and dims == list(range(value.dim() - 1)) and not user.kwargs:
                 yield user

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from torch_tcmm.compiler.formulas import RESHAPE
+from torch_tcmm.compiler.nodes import RESHAPE
 from torch_tcmm.compiler.values import fake_result, same_sizes, value_of
 
 

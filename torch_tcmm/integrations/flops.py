@@ -27,6 +27,11 @@ def _fused(
     return products * 2 * prod(out_shape[0]) * a[-1]
 
 
+@register_flop_formula(ops._joined_product)
+def _joined_product(a: Size, *_inputs: Any, out_shape: Size, **_options: Any) -> int:
+    return 2 * prod(out_shape) * a[-1]
+
+
 @register_flop_formula(ops._slope_product)
 def _slope_product(a: Size, b: Size, *_inputs: Any, **_options: Any) -> int:
     return 2 * a[0] * prod(b)

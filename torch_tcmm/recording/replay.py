@@ -31,8 +31,9 @@ def replaying(product: Product) -> Iterator[None]:
     """Restores the product's settings, and turns a failure to run it into an ObstacleError."""
     if product.reason.startswith("tcmm has no kernel for"):
         raise ObstacleError(product.reason)
-    if "sloping" in product.kernel:
-        raise ObstacleError("a slope's inputs are not recorded")
+    # A loss's own kernel follows its product. Any other sequel is a part of the product's.
+    if product._call.sequel not in (None, "cross-entropy"):
+        raise ObstacleError("the tensors of this fusion are not recorded")
     if any(0 in shape for shape in product.shapes):
         raise ObstacleError("an operand is empty")
     try:

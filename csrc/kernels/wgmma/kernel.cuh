@@ -15,11 +15,11 @@ constexpr int kProducerRegisters = 24;
 template <class C>
 constexpr int kConsumerRegisters = (512 - kProducerRegisters) / (C::kConsumerWarps / 4) / 8 * 8;
 
-template <int kConfig>
-__global__ __launch_bounds__(
-    KernelTraits<kConfig>::kThreads,
-    KernelTraits<kConfig>::kBlocksPerSm) void kernel(const __grid_constant__ Params params) {
-  using C = KernelTraits<kConfig>;
+template <int kConfig, bool kJoins>
+__global__ void __launch_bounds__((KernelTraits<kConfig, kJoins>::kThreads),
+                                  (KernelTraits<kConfig, kJoins>::kBlocksPerSm))
+    kernel(const __grid_constant__ Params params) {
+  using C = KernelTraits<kConfig, kJoins>;
   extern __shared__ __align__(1024) char shared[];
   // The shuffle keeps the compiler from recomputing the address in every loop.
   const Barriers barriers{__shfl_sync(kAllLanes, shared_address(shared), 0)};
@@ -51,8 +51,11 @@ constexpr bool in_shard(const Config& config) {
 
 template <int kShard>
 void launch_shard(int config_index, const Params& params, const Grid& grid, const Queue& queue) {
-  visit_config<in_shard<kShard>>(
-      config_index, [&](auto fixed) { tcmm::launch(kernel<fixed>, grid, params, queue); });
+  visit_config<in_shard<kShard>>(config_index, [&](auto fixed) {
+    const bool joins = params.joined_starts[0] > 0;
+    tcmm::launch(joins ? kernel<fixed, kConfigs[fixed].joins()> : kernel<fixed, false>, grid,
+                 params, queue);
+  });
 }
 
 }  // namespace tcmm::wgmma

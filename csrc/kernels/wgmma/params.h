@@ -14,14 +14,17 @@ constexpr int store_box_columns(int columns, int element_bytes) {
   return element_bytes == 2 && columns % 64 == 0 ? 64 : 32;
 }
 
-/// An edge map has a shorter box, which ends with the operand. A gated product has no tile input.
+/// An edge map has a shorter box, which ends with the operand. A gated product has no tile input,
+/// and joined weights have neither that nor an edge.
 enum InputMap : uint8_t {
   kOperandA,
   kOperandB,
   kEdgeOfA,
   kEdgeOfB,
   kOperandUp,
-  kTileInput = kOperandUp
+  kTileInput = kOperandUp,
+  kSecondWeight = kEdgeOfB,
+  kThirdWeight = kOperandUp
 };
 enum OutputMap : uint8_t { kOut, kPreactivation, kUpProduct };
 
@@ -88,6 +91,7 @@ struct Params {
   Doubts doubts;
   Condition condition;
   Slope slope;
+  int joined_starts[2];  ///< The first columns of the second and third weights of a joined B
 };
 
 /// The configurations are spread over several files, so that they compile in parallel.

@@ -9,8 +9,9 @@ namespace tcmm::wgmma {
 using namespace hopper;
 
 /// A configuration, and what follows from it. The kernel's parts take this as `C`.
-template <int kConfig>
+template <int kConfig, bool kJoinsWeights>
 struct KernelTraits {
+  static constexpr bool kJoins = kJoinsWeights;
   static constexpr Math kMath = kConfigs[kConfig].math;
   static constexpr Load kLoad = kConfigs[kConfig].load;
   static constexpr Store kStore = kConfigs[kConfig].store;

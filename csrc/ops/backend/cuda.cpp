@@ -149,6 +149,18 @@ Gpu usable_gpu(c10::DeviceIndex device) {
   return gpu_at(device < 0 ? c10::cuda::current_device() : device);
 }
 
+bool try_to_launch(const Plan& plan, c10::DeviceIndex device) {
+  const c10::cuda::CUDAGuard on_device(device);
+  try {
+    launch(plan, device);
+  } catch (const c10::OutOfMemoryError&) {
+    return false;
+  } catch (const ClusterTooLarge&) {
+    return false;
+  }
+  return true;
+}
+
 Outcome run_on_gpu(const Call& call, const Checked& checked, const Outputs& outputs,
                    bool may_hand_over) {
   check_storage(call, checked, outputs);

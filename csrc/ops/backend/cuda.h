@@ -4,6 +4,7 @@
 #include "ops/backend/outcome.h"
 #include "ops/call.h"
 #include "ops/check/check.h"
+#include "plan/plan.h"
 
 // The CUDA backend, for callers that need more than `kCudaBackend`. Calls here are checked, and on
 // matrices.
@@ -11,6 +12,10 @@ namespace tcmm::ops {
 
 /// The facts that the planner gets for a CUDA device. An index of -1 means the current one.
 Gpu usable_gpu(c10::DeviceIndex device);
+
+/// Runs a plan that has an alternative. Returns false, having written nothing, if its workspace or
+/// its clusters do not fit.
+bool try_to_launch(const Plan& plan, c10::DeviceIndex device);
 
 /// Runs the call. With `may_hand_over` it may instead return why PyTorch should, having written
 /// nothing.

@@ -12,8 +12,8 @@
 #include "ops/backend/describe.h"
 #include "ops/check/memory.h"
 #include "ops/recording/recording.h"
+#include "plan/fusions.h"
 #include "plan/names.h"
-#include "plan/sloped.h"
 #include "runtime/run.h"
 
 namespace tcmm::ops {
@@ -38,27 +38,24 @@ OptionalTensor try_one_kernel(Call call, const Checked& checked, const SlopeTens
   check_storage(call, checked, outputs);
   const c10::DeviceIndex device = call.a.get_device();
   const Problem problem = Description(call, checked, outputs).first();
-  std::optional<Plan> plan = plan_with_slope(problem, tensors.up.defined(), usable_gpu(device));
-  if (!plan) return std::nullopt;
+  std::optional<FusedPlan> fused =
+      plan_with_slope(problem, tensors.up.defined(), usable_gpu(device));
+  if (!fused) return std::nullopt;
 
   const Tensor partial_sums = kCudaBackend.allocate(
       {sums ? partial_sum_rows(problem.m) : 0, problem.n}, at::kFloat, call.a);
-  plan->main.slope = {.z = tensors.z.const_data_ptr(),
-                      .up = tensors.up_data(),
-                      .up_grad = tensors.up_grad_data(),
-                      .partial_sums = sums ? partial_sums.mutable_data_ptr<float>() : nullptr,
-                      .activation = tensors.activation};
-  try {
-    run(*plan, {.stream = c10::cuda::getCurrentCUDAStream(device)});
-  } catch (const ClusterTooLarge&) {
-    return std::nullopt;
-  }
+  fused->plan.main.slope = {.z = tensors.z.const_data_ptr(),
+                            .up = tensors.up_data(),
+                            .up_grad = tensors.up_grad_data(),
+                            .partial_sums = sums ? partial_sums.mutable_data_ptr<float>() : nullptr,
+                            .activation = tensors.activation};
+  if (!try_to_launch(fused->plan, device)) return std::nullopt;
   if (is_recording()) {
     const std::string sequel =
         concat(name_of(tensors.activation), " slope", tensors.up.defined() ? ", gate" : "",
                sums ? ", column sums" : "");
     call.sequel = sequel;
-    record_direct_call(call, checked, outputs, {report(*plan)});
+    record_direct_call(call, checked, outputs, {report(fused->plan)});
   }
   return partial_sums;
 }

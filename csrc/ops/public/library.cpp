@@ -58,6 +58,7 @@ TORCH_LIBRARY(tcmm, library) {
       "_slope_product(Tensor a, Tensor b, Tensor preactivation, Tensor? up_product=None, *, "
       "str activation, bool sums=False",
       ") -> (Tensor, Tensor, Tensor)");
+  define("_joined_product(Tensor a, Tensor[] weights, Tensor? bias=None, *", ") -> Tensor");
   define("_cross_entropy" + loss_inputs +
              "*, bool summed=False, bool keep_slopes=False, bool keep_logits=False, " + loss_terms,
          ") -> (Tensor, Tensor, Tensor)");

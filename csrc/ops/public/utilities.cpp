@@ -11,11 +11,11 @@
 #include "ops/backend/explain.h"
 #include "ops/override/override.h"
 #include "ops/override/pause.h"
+#include "ops/primitives/joined_product.h"
 #include "ops/primitives/primitives.h"
 #include "ops/recording/recording.h"
 #include "plan/known_gpus.h"
 #include "plan/report/report.h"
-#include "plan/sloped.h"
 
 namespace tcmm::ops {
 namespace {
@@ -104,6 +104,17 @@ bool fuses_slope(const Tensor& a, const Tensor& b, bool gated, OptionalName prec
   return plan_with_slope(description.first(), gated, named_or_present(gpu, device)).has_value();
 }
 
+/// The microseconds that `_joined_product` would save by its one launch, if it would make one.
+std::optional<double> saved_by_joining(const Tensor& a, at::TensorList weights,
+                                       OptionalName precision, OptionalName kernel,
+                                       OptionalFlag batch_invariant, OptionalName gpu,
+                                       int64_t device) {
+  const std::optional<FusedPlan> fused =
+      JoinedProduct(a, weights, {}, {precision, kernel, batch_invariant})
+          .plan(named_or_present(gpu, device));
+  return fused ? std::optional(fused->microseconds_saved) : std::nullopt;
+}
+
 int64_t configuration_count() { return std::ssize(config_summaries()); }
 
 /// The members of a ConfigSummary, in their order.
@@ -149,6 +160,10 @@ TORCH_LIBRARY_FRAGMENT(tcmm, library) {
       "_fuses_slope(Tensor a, Tensor b, *, bool gated, str? precision=None, str? kernel_name=None, "
       "bool? batch_invariant=None, str? gpu=None, int device=-1) -> bool",
       &fuses_slope);
+  library.def(
+      "_saved_by_joining(Tensor a, Tensor[] weights, *, str? precision=None, "
+      "str? kernel_name=None, bool? batch_invariant=None, str? gpu=None, int device=-1) -> float?",
+      &saved_by_joining);
   library.def("_configuration_count() -> int", &configuration_count);
   library.def("_configuration(int index) -> (str, str, str, int[], str[])", &configuration);
   library.def("_begin_override(str? precision, str? kernel, bool? batch_invariant) -> int",

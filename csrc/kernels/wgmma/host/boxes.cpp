@@ -1,6 +1,7 @@
 #include "kernels/wgmma/host/boxes.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/error.h"
 #include "kernels/tensor_map.h"
@@ -47,6 +48,24 @@ CUtensorMap map_of_rows(const Matrix& matrix, const Batch& batch, const Pass& pa
                          {pass.problem.n, pass.problem.m, matrix.row_stride, columns, rows});
 }
 
+/// Replaces B's map with one for each of the joined weights. No tile straddles two of them.
+void describe_joined(MapShape shape, const Pass& pass, Params& params) {
+  constexpr std::array<InputMap, JoinedWeights::kMost> kMaps{kOperandB, kSecondWeight,
+                                                             kThirdWeight};
+  Matrix matrix = pass.b.matrix;
+  int start = 0;
+  for (int index = 0; index < JoinedWeights::kMost; ++index) {
+    const JoinedWeights::Part& part = pass.joined.parts[index];
+    if (index > 0) params.joined_starts[index - 1] = start;
+    if (part.columns == 0) continue;
+    matrix.data = part.data;
+    shape.outer = part.columns;
+    shape.pitch = part.pitch;
+    params.input_maps[kMaps[index]] = make_tensor_map(matrix, pass.problem.batch, shape);
+    start += static_cast<int>(part.columns);
+  }
+}
+
 /// Makes the operand's map, and cuts its tile into boxes.
 void describe_load(const Operand& operand, const Slot& slot, const Pass& pass, Params& params) {
   const Problem& problem = pass.problem;
@@ -60,6 +79,7 @@ void describe_load(const Operand& operand, const Slot& slot, const Pass& pass, P
   shape.rounds_to_tf32 = config.math == Math::Tf32;
   shape.swizzled = k_major || !config.transposes();
   params.input_maps[slot.operand] = make_tensor_map(operand.matrix, problem.batch, shape);
+  if (slot.operand == kOperandB && pass.task.joined_grain > 0) describe_joined(shape, pass, params);
 
   // TMA is slow to fill rows with zeros, and results from outside the operand are never stored. So
   // a box that would overhang a K-major operand loads only its last rows.

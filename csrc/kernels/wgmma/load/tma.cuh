@@ -23,6 +23,13 @@ class BoxCursor {
     const bool at_edge = tile_row >= params.edges[of_a ? 0 : 1].first_row;
     map_ = &params.input_maps[at_edge ? load.edge_map : load.operand];
     int row = at_edge ? load.edge_row : tile_row + load.row;
+    if constexpr (C::kJoins) {
+      if (!of_a && row >= params.joined_starts[0]) {
+        const bool is_third = row >= params.joined_starts[1];
+        map_ = &params.input_maps[is_third ? kThirdWeight : kSecondWeight];
+        row -= params.joined_starts[is_third ? 1 : 0];
+      }
+    }
     row += (of_a ? a_plane : b_plane) * load.plane_rows;
     const int k = work.k_begin * C::kTileK + load.k;
     const bool k_major = C::kKMajorOnly || load.k_major;
@@ -110,6 +117,10 @@ class Loader<Load::Tma, C> {
       prefetch_map(params.input_maps[first_load.operand]);
       if (first_load.edge_map != first_load.operand)
         prefetch_map(params.input_maps[first_load.edge_map]);
+      if constexpr (C::kJoins) {
+        prefetch_map(params.input_maps[kSecondWeight]);
+        if (params.joined_starts[1] < gemm.output.n) prefetch_map(params.input_maps[kThirdWeight]);
+      }
     }
 
     bool started = false;

@@ -1,0 +1,90 @@
+"""Runs neighbouring layers that share an input, such as q, k and v, as one product."""
+
+from collections.abc import Iterator
+
+import torch
+from torch._inductor.pattern_matcher import stable_topological_sort
+from torch.fx import Graph, Node
+
+from torch_tcmm._library import ops
+from torch_tcmm.compiler.gain import MICROSECONDS_TO_LAUNCH
+from torch_tcmm.compiler.nodes import depends_on, readers_of, same_value
+from torch_tcmm.compiler.product import Product
+from torch_tcmm.compiler.settings import Settings
+from torch_tcmm.compiler.values import same_sizes, value_of
+from torch_tcmm.compiler.writer import Writer
+
+aten = torch.ops.aten
+_MOST_WEIGHTS = 3
+# These read a tensor's storage, so a slice of a wider matrix would not do for them.
+_READ_STORAGE = (aten.as_strided.default, aten.as_strided_scatter.default)
+
+Layers = dict[Node, Product]
+
+
+def join_products(graph: Graph, settings: Settings) -> None:
+    """Takes the plain products that are left once epilogues are fused."""
+    joined = [_join(layers, settings) for layers in list(_neighbours(graph, settings))]
+    if any(joined):
+        stable_topological_sort(graph)
+
+
+def _neighbours(graph: Graph, settings: Settings) -> Iterator[Layers]:
+    """Any other product ends a run, so that no result is computed long before it is needed."""
+    layers: Layers = {}
+    for node in graph.nodes:
+        product = Product.read(node, settings)
+        if not product and getattr(node.target, "namespace", None) != "tcmm":
+            continue
+        is_layer = product and node.target is ops._product.default and _is_layer(node, product)
+        if layers and not (product and is_layer and _belongs(product, layers)):
+            yield layers
+            layers = {}
+        if product and is_layer:
+            layers[node] = product
+    yield layers
+
+
+def _is_layer(node: Node, product: Product) -> bool:
+    out = value_of(node)
+    if product.coefficients or product.wide or out.dim() != 2 or not isinstance(out.shape[1], int):
+        return False
+    if product.addend and not same_sizes(value_of(product.addend).shape, out.shape[1:]):
+        return False
+    # A result that is returned, or saved for the backward pass, would keep the others in memory.
+    return not any(n.op == "output" or n.target in _READ_STORAGE for n in readers_of(node))
+
+
+def _belongs(product: Product, layers: Layers) -> bool:
+    first = next(iter(layers.values()))
+    return (
+        len(layers) < _MOST_WEIGHTS
+        and same_value(product.a, first.a)
+        and product.options == first.options
+        and (product.addend is None) == (first.addend is None)
+        and not depends_on(product.inputs, set(layers))
+    )
+
+
+def _join(layers: Layers, settings: Settings) -> bool:
+    if len(layers) < 2:
+        return False
+    # Read again, since joining earlier layers may have replaced an input.
+    products = [product for node in layers if (product := Product.read(node, settings))]
+    first, weights = products[0], [product.b for product in products]
+    operands = value_of(first.a), [*map(value_of, weights)]
+    saved = settings.ask(ops._saved_by_joining, *operands, **first.options)
+    # Biases are small enough to copy, but that takes a launch.
+    if saved is None or (first.addend and saved <= MICROSECONDS_TO_LAUNCH):
+        return False
+
+    writer = Writer(layers, place=next(iter(layers)))
+    bias = first.addend and writer.call(aten.cat.default, [product.addend for product in products])
+    out = writer.call(ops._joined_product.default, first.a, weights, bias, **first.options)
+    start = 0
+    for node in layers:
+        end = start + value_of(node).shape[1]
+        writer.replace(node, writer.call(aten.slice.Tensor, out, 1, start, end))
+        start = end
+    writer.erase_unused()
+    return True

@@ -1,0 +1,62 @@
+"""Questions about the nodes of Inductor's graphs."""
+
+from collections.abc import Iterable, Iterator
+
+import torch
+from torch.fx import Node
+
+from torch_tcmm.compiler.values import same_sizes, value_of
+
+CAST = torch.ops.prims.convert_element_type.default
+RESHAPE = torch.ops.aten.reshape.default  # Inductor has turned every `view` into this
+
+
+def is_view(node: Node) -> bool:
+    """`as_strided` does not count: it depends on the layout, as a reader does."""
+    is_declared = getattr(node.target, "is_view", False)
+    return is_declared and node.target is not torch.ops.aten.as_strided.default
+
+
+def is_generated(node: Node) -> bool:
+    """Whether Inductor writes the node's code itself, and can merge it with its neighbours'."""
+    tags = getattr(node.target, "tags", ())
+    return torch.Tag.pointwise in tags or torch.Tag.reduction in tags
+
+
+def passes_on(node: Node, dtype: torch.dtype) -> bool:
+    """Whether an epilogue, which works in float32, may skip the node. A cast to fp8 must stay."""
+    is_harmless_cast = node.target is CAST and value_of(node).dtype in (dtype, torch.float32)
+    return is_harmless_cast or node.target is RESHAPE
+
+
+def before_reshapes(node: Node, ends: Iterable[Node | None] = ()) -> Node:
+    while node.target is RESHAPE and node not in ends:
+        node = node.all_input_nodes[0]
+    return node
+
+
+def readers_of(node: Node) -> Iterator[Node]:
+    """Its users, past any views."""
+    for user in node.users:
+        yield from readers_of(user) if is_view(user) else [user]
+
+
+def same_value(left: Node, right: Node) -> bool:
+    """Without a backward pass, nothing merges the reshapes and casts that two layers both make."""
+    return left is right or (
+        left.target is right.target
+        and left.target in (RESHAPE, CAST)
+        and value_of(left).dtype == value_of(right).dtype
+        and same_sizes(value_of(left).shape, value_of(right).shape)
+        and same_value(left.all_input_nodes[0], right.all_input_nodes[0])
+    )
+
+
+def depends_on(nodes: tuple[Node | None, ...], sources: set[Node]) -> bool:
+    if not sources:
+        return False
+    first = min(sources)
+    found = [node for node in nodes if node is not None]
+    for node in found:
+        found += (n for n in node.all_input_nodes if n >= first and n not in found)
+    return not sources.isdisjoint(found)
