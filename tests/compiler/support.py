@@ -52,6 +52,8 @@ def in_words(node):
         return "aten"
     if node.target is ops._cross_entropy.default:
         return "loss logits" if node.kwargs.get("keep_logits") else "loss"
+    if node.target is ops._joined_product.default:
+        return f"{len(node.args[1])} joined" + (" bias" if node.args[2] else "")
     if node.target is ops._slope_product.default:
         gate = " gate" if len(node.args) > 3 and node.args[3] else ""
         return f"{node.kwargs['activation']} slope{gate}" + (" sums" if node.kwargs["sums"] else "")
@@ -77,7 +79,8 @@ def outputs_and_gradients(function, inputs, parameters=()):
         for out in outputs
         if out.requires_grad
     ]
-    return [*outputs, *(torch.autograd.grad(sum(terms), leaves) if terms else ())]
+    gradients = torch.autograd.grad(sum(terms), leaves, materialize_grads=True) if terms else ()
+    return [*outputs, *gradients]
 
 
 def assert_near(results, expected, tolerance):
