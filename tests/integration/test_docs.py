@@ -28,6 +28,12 @@ def test_the_examples_run_in_order(page, tmp_path, monkeypatch):
 def test_the_source_files_that_the_architecture_page_names_exist():
     page = (ROOT / "docs/architecture.md").read_text()
     named = set(re.findall(r"`([\w/]+\.(?:h|cpp|cuh|cu|py))`", page))
-    folders = (ROOT, ROOT / "csrc", ROOT / "csrc/plan", ROOT / "csrc/kernels/wgmma")
+    folders = (
+        ROOT,
+        ROOT / "csrc",
+        ROOT / "csrc/plan",
+        ROOT / "csrc/kernels/wgmma",
+        ROOT / "torch_tcmm/compiler",
+    )
     assert named
     assert not [name for name in named if not any((at / name).exists() for at in folders)]
