@@ -52,7 +52,9 @@ def test_the_calls_reach_every_dtype_and_configuration_and_few_are_refused():
     plans = [outcome for outcome in outcomes if not isinstance(outcome, Refusal)]
     assert 0.75 < len(plans) / len(outcomes) < 1
     ungated = {entry.name for entry in TABLE if "gated" not in entry.name}
-    assert {plan["config"] for plan in plans} >= ungated
+    # `explain` plans the public operators, and none of them has a slope.
+    sloping = {name for name in ungated if "sloping" in name}
+    assert ungated - {plan["config"] for plan in plans} == sloping
 
 
 def test_the_epilogues_tensors_fit_their_product():
