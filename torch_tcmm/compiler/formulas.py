@@ -81,7 +81,8 @@ class Formulas:
 
     def before(self, result: Node, ends: Iterable[Node]) -> tuple[list[Node], list[Node]]:
         """The nodes that make up ``result``, and the leaves that they read, each in order."""
-        found, inner = [result], []
+        found = [result]
+        inner: list[Node] = []
         for node in found:
             if node not in ends and len(inner) < _MOST_NODES and self._arguments(node):
                 inner.append(node)

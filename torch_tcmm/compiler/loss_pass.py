@@ -7,7 +7,7 @@ and needs no chunks. The old nodes stay for any reader of their sizes, and AOTAu
 from typing import Any
 
 import torch
-from torch.fx import GraphModule, Node, Proxy, map_arg
+from torch.fx import GraphModule, Node, map_arg
 from torch.fx.proxy import GraphAppendingTracer
 
 from torch_tcmm._library import ops
@@ -119,7 +119,8 @@ class _Rewriter:
         return returned
 
     def _proxy(self, argument: Any) -> Any:
-        return map_arg(argument, lambda node: Proxy(node, self._tracer))
+        proxy_of: Any = self._tracer.proxy  # map_arg's annotations do not allow a Proxy
+        return map_arg(argument, proxy_of)
 
     def _loss_and_logits(self, operands: list[Any], keep_logits: bool) -> tuple[Any, Any]:
         head = self._head

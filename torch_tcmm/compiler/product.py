@@ -47,7 +47,8 @@ class Product:
         given = {name: node.kwargs.get(name, 1) for name in ("alpha", "beta")}
         coefficients = {name: value for name, value in given.items() if value != 1}
         wide: Any = node.kwargs.get("wide")
-        return cls(*operands, wide=wide, coefficients=coefficients, options=options)
+        tensors: dict[str, Any] = dict(zip(("a", "b", "addend"), operands, strict=False))
+        return cls(**tensors, wide=wide, coefficients=coefficients, options=options)
 
     @property
     def dtype(self) -> torch.dtype:

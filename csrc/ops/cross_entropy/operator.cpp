@@ -30,7 +30,7 @@ Tensor cross_entropy_of_linear(const Tensor& x, const Tensor& weight, const Tens
   loss.x = x.reshape_symint({target.sym_numel(), x.sym_size(-1)});
   loss.target = target.flatten().to(at::kLong);
 
-  const Tensor value = std::get<0>(
+  Tensor value = std::get<0>(
       dispatch_loss(loss, {.summed = reduction != "none",
                            .keeps_slopes = loss.needs_gradient() && fits_logits_budget(loss)}));
   if (reduction == "none") return at::_unsafe_view_symint(value, target.sym_sizes());

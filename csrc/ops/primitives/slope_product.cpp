@@ -42,8 +42,8 @@ OptionalTensor try_one_kernel(Call call, const Checked& checked, const SlopeTens
       plan_with_slope(problem, tensors.up.defined(), usable_gpu(device));
   if (!fused) return std::nullopt;
 
-  const Tensor partial_sums = kCudaBackend.allocate(
-      {sums ? partial_sum_rows(problem.m) : 0, problem.n}, at::kFloat, call.a);
+  Tensor partial_sums = kCudaBackend.allocate({sums ? partial_sum_rows(problem.m) : 0, problem.n},
+                                              at::kFloat, call.a);
   fused->plan.main.slope = {.z = tensors.z.const_data_ptr(),
                             .up = tensors.up_data(),
                             .up_grad = tensors.up_grad_data(),
