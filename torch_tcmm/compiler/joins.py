@@ -15,7 +15,7 @@ from torch_tcmm.compiler.values import same_sizes, value_of
 from torch_tcmm.compiler.writer import Writer
 
 aten = torch.ops.aten
-_MOST_WEIGHTS = 3
+_MOST_WEIGHTS = 3  # As in csrc/core/joined.h
 # These read a tensor's storage, so a slice of a wider matrix would not do for them.
 _READ_STORAGE = (aten.as_strided.default, aten.as_strided_scatter.default)
 
@@ -36,18 +36,20 @@ def _neighbours(graph: Graph, settings: Settings) -> Iterator[Layers]:
         product = Product.read(node, settings)
         if not product and getattr(node.target, "namespace", None) != "tcmm":
             continue
-        is_layer = product and node.target is ops._product.default and _is_layer(node, product)
-        if layers and not (product and is_layer and _belongs(product, layers)):
+        layer = product if product and _is_layer(node, product) else None
+        if layers and not (layer and _belongs(layer, layers)):
             yield layers
             layers = {}
-        if product and is_layer:
-            layers[node] = product
+        if layer:
+            layers[node] = layer
     yield layers
 
 
 def _is_layer(node: Node, product: Product) -> bool:
+    if node.target is not ops._product.default or product.coefficients or product.wide:
+        return False
     out = value_of(node)
-    if product.coefficients or product.wide or out.dim() != 2 or not isinstance(out.shape[1], int):
+    if out.dim() != 2 or not isinstance(out.shape[1], int):
         return False
     if product.addend and not same_sizes(value_of(product.addend).shape, out.shape[1:]):
         return False
