@@ -6,8 +6,8 @@
 #include <c10/cuda/CUDAGuard.h>
 
 #include "ops/backend/backend.h"
+#include "ops/backend/cuda.h"
 #include "ops/check/memory.h"
-#include "runtime/probe.h"
 #include "runtime/run.h"
 
 namespace tcmm::ops {
@@ -70,7 +70,7 @@ std::optional<GateGradients> fused_gate_gradients(Activation activation, const T
                                      .count = z.numel(),
                                      .dtype = to_dtype(z.scalar_type()),
                                      .activation = activation};
-  run(arrays, probe_gpu(device), c10::cuda::getCurrentCUDAStream(device));
+  run(arrays, usable_gpu(device), c10::cuda::getCurrentCUDAStream(device));
   return result;
 }
 
