@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import astuple
 
 from bench.calls import ProductCall
-from bench.draws import NARROW, Draws
+from bench.draws import MODEL_WIDTHS, NARROW, Draws
 from bench.shapes import LAYOUTS
 
 LARGEST = 16384
@@ -44,6 +44,8 @@ EPILOGUE_LAYERS = 10  # Of each form
 BF16_LAYERS = 10  # Each is three products
 FLOAT32_LAYERS = 8  # In float32, and again in TF32
 FLOAT32_GRADIENTS = 8
+GATED_LAYERS = 60
+GATED_TERMS = 2 * 10**11  # The most, in each of a layer's two products
 THIN_PRODUCTS = 64  # In each dtype
 ANY_CALLS = 91  # In each of bfloat16, float32, TF32 and float64
 
@@ -123,6 +125,10 @@ def draw(seed: int) -> Iterator[Case]:
         dtype = rng.choice(["float16", "float32", "float64"])
         yield dtype, "NN", *sizes((256, 500_000), (1, 16), (1, 16), (2, 16)), "plain"
     yield from map(case_of, draw_calls(seed))
+    for _ in range(GATED_LAYERS):
+        hidden, inner, _ = rng.choice([*MODEL_WIDTHS.values()])
+        (rows,) = sizes((1, min(LARGEST, GATED_TERMS // (hidden * inner))))
+        yield "bfloat16", rng.choice(["NN", "NT", "NT"]), 1, rows, inner, hidden, "gated"
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Fits the cost model's constants to timings from an H100. Needs no GPU."""
 
 import argparse
+import re
 import sys
 from pathlib import Path
 
@@ -41,15 +42,18 @@ def residuals(samples: Samples, costs: Vector) -> Vector:
     return np.concatenate([own, REGRET_WEIGHT * (regret + 0.1 * np.sqrt(regret))])
 
 
-def fit(samples: Samples, start: Vector, evaluations: int) -> Vector:
-    """Solves for each constant's factor, as a logarithm, which keeps it positive and a 0 at 0."""
+def fit(samples: Samples, start: Vector, free: list[int], evaluations: int) -> Vector:
+    """Solves for the free constants' factors. As logarithms, these keep a sign, and a 0 at 0."""
+
+    def shifted(shifts: Vector) -> Vector:
+        costs = start.copy()
+        costs[free] *= np.exp(shifts)
+        return costs
 
     def objective(shifts: Vector) -> Vector:
-        return np.concatenate([residuals(samples, start * np.exp(shifts)), INERTIA * shifts])
+        return np.concatenate([residuals(samples, shifted(shifts)), INERTIA * shifts])
 
-    solution = least_squares(objective, np.zeros_like(start), max_nfev=evaluations)
-    fitted: Vector = start * np.exp(solution.x)
-    return fitted
+    return shifted(least_squares(objective, np.zeros(len(free)), max_nfev=evaluations).x)
 
 
 def idle_constants(samples: Samples, constants: list[Constant], costs: Vector) -> list[str]:
@@ -79,6 +83,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("timings", nargs="*", type=Path, default=[TIMINGS / "fit.txt"], help="from tcmm_measure")
     add("--held-out", type=Path, default=TIMINGS / "held_out.txt", help="judges the result")
     add("--evaluations", type=int, default=25, help="the solver's limit (default: %(default)s)")
+    add("--only", type=re.compile, default="", metavar="REGEX", help="fit the constants so named")
     add("--write", action="store_true", help="put the constants into the headers in csrc/plan")
     return parser
 
@@ -88,7 +93,10 @@ def run(arguments: argparse.Namespace) -> None:
     if [constant.value for constant in constants] != start.tolist():
         raise FitError("the headers' constants are not those that were built; run `make calibrate`")
     samples, held_out = Samples(arguments.timings), Samples([arguments.held_out])
-    fitted = fit(samples, start, arguments.evaluations)
+    free = [i for i, constant in enumerate(constants) if arguments.only.search(constant.name)]
+    if not free:
+        raise FitError(f"no constant's name matches {arguments.only.pattern!r}")
+    fitted = fit(samples, start, free, arguments.evaluations)
 
     print("The chosen candidate's time over the fastest timed one's:")
     for label, costs in (("the source's constants", start), ("the fitted constants", fitted)):

@@ -14,6 +14,8 @@ TCMM_DEVICE float exp2_approx(float x) {
   return result;
 }
 
+TCMM_DEVICE float exp_approx(float x) { return exp2_approx(x * std::numbers::log2e_v<float>); }
+
 TCMM_DEVICE float reciprocal_approx(float x) {
   float result;
   asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
@@ -107,11 +109,12 @@ struct SelfGated {
     return multiply(x, logistic(Inner::exponent(x)));
   }
 
-  /// 1 - sigmoid(u) is computed as sigmoid(-u), which avoids cancellation.
+  /// 1 - sigmoid(u) is computed as exp(-u) * sigmoid(u), which avoids cancellation. If that is
+  /// infinity times 0, saturating makes it 0, and the value that it multiplies is 0 too.
   static TCMM_DEVICE float times_slope(float factor, float x) {
     const float exponent = Inner::exponent(x);
-    const float slope_by_u = multiply(value(x), logistic(-exponent));
-    return multiply(factor, fmaf(slope_by_u, Inner::slope(x), logistic(exponent)));
+    const float rest = __saturatef(exp2_approx(exponent) * logistic(exponent));
+    return multiply(factor, fmaf(multiply(value(x), rest), Inner::slope(x), logistic(exponent)));
   }
 };
 

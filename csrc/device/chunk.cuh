@@ -116,22 +116,6 @@ TCMM_DEVICE void store_if(bool wanted, void* target, uint16_t value) {
       "l"(target), "h"(value));
 }
 
-/// Loads a chunk that is read only once, without a branch. An unwanted one is zeros.
-TCMM_DEVICE void load_or_zero(bool wanted, const void* source, uint32_t* words) {
-  words[0] = words[1] = words[2] = words[3] = 0;
-  asm volatile(
-      "{ .reg .pred p; setp.ne.b32 p, %4, 0; @p ld.global.cs.v4.b32 {%0, %1, %2, %3}, [%5]; }"
-      : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])
-      : "r"(int{wanted}), "l"(source));
-}
-
-/// Brings a cache line into L2, without a branch.
-TCMM_DEVICE void prefetch_if(bool wanted, const void* source) {
-  asm volatile(
-      "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p prefetch.global.L2 [%1]; }" ::"r"(int{wanted}),
-      "l"(source));
-}
-
 /// Copies `bytes` (0 to 16) from aligned global memory to shared memory and zeroes the rest of
 /// the chunk.
 TCMM_DEVICE void copy_chunk_async_if(bool wanted, uint32_t target, const char* source, int bytes) {

@@ -52,6 +52,25 @@ TCMM_DEVICE int warp_index() {
   return __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x / kWarpSize), 0);
 }
 
+/// Joins the values of each `kLanes` neighbouring lanes, and gives all of them the result.
+template <int kLanes = kWarpSize, class Join>
+TCMM_DEVICE float join_over_lanes(float value, Join join) {
+#pragma unroll
+  for (int distance = kLanes / 2; distance > 0; distance /= 2)
+    value = join(value, __shfl_xor_sync(kAllLanes, value, distance));
+  return value;
+}
+
+template <int kLanes = kWarpSize>
+TCMM_DEVICE float sum_over_lanes(float value) {
+  return join_over_lanes<kLanes>(value, [](float a, float b) { return a + b; });
+}
+
+template <int kLanes = kWarpSize>
+TCMM_DEVICE float max_over_lanes(float value) {
+  return join_over_lanes<kLanes>(value, [](float a, float b) { return fmaxf(a, b); });
+}
+
 /// Calls `visit(T{})` with the C++ type of `dtype`, which must be a dtype that accumulates in
 /// `Accum`.
 template <class Accum, class Visitor>

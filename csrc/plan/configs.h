@@ -34,6 +34,7 @@ enum class Store : uint8_t {
   Gating,       ///< Also a gate: half of the tile's columns come from the `up` operand
   Transposing,  ///< alpha and a bias, from the accumulators of a configuration that `swaps`
   Sloping,      ///< Only an activation's or a gate's backward pass: see core/slope.h
+  Exponential,  ///< Only a bias and core/exponentials.h
 };
 
 /// How output tiles are assigned to blocks and threads.
@@ -127,6 +128,9 @@ constexpr auto kConfigs = [] {
     {"wgmma_adding_128x128",    Wgmma, Half,       Tma,        Linear,      PingPong,    {128, 128,  64}, {128, 128}, 1},
     {"wgmma_swapped_256x128",   Wgmma, Half,       Tma,        Transposing, Cooperative, {256, 128,  64}, {256,  64}, 1},
     {"wgmma_gated_128x256",     Wgmma, Half,       Tma,        Gating,      Cooperative, {128, 256,  64}, { 64, 256}, 1},
+    {"wgmma_gated_64x64",       Wgmma, Half,       Tma,        Gating,      Cooperative, { 64,  64,  64}, { 64,  64}, 3},
+    {"wgmma_gated_64x128",      Wgmma, Half,       Tma,        Gating,      Cooperative, { 64, 128,  64}, { 64, 128}, 2},
+    {"wgmma_gated_turns",       Wgmma, Half,       Tma,        Gating,      PingPong,    {128, 128,  64}, {128, 128}, 1},
     {"wgmma_unaligned_64x64",   Wgmma, Half,       Realigning, Linear,      Cooperative, { 64,  64,  64}, { 64,  64}, 2},
     {"wgmma_unaligned_128x64",  Wgmma, Half,       Realigning, Linear,      Cooperative, {128,  64,  64}, { 64,  64}, 1},
     {"wgmma_unaligned_128x128", Wgmma, Half,       Realigning, Linear,      Cooperative, {128, 128,  64}, { 64, 128}, 1},
@@ -146,6 +150,7 @@ constexpr auto kConfigs = [] {
     {"wgmma_i64",               Wgmma, Limbs64,    Tma,        General,     Cooperative, {128, 128, 128}, { 64, 128}, 1},
     {"wgmma_sloping_128x128",   Wgmma, Half,       Tma,        Sloping,     PingPong,    {128, 128,  64}, {128, 128}, 1},
     {"wgmma_sloping_128x192",   Wgmma, Half,       Tma,        Sloping,     PingPong,    {128, 192,  64}, {128, 192}, 1},
+    {"wgmma_exponential",       Wgmma, Half,       Tma,        Exponential, PingPong,    {128, 192,  64}, {128, 192}, 1},
 
     {"wmma_8x128",            Wmma, Half, Realigning, General, PerBlock, {  8, 128,  64}, {  8,  32}, 3},
     {"wmma_128x8",            Wmma, Half, Realigning, General, PerBlock, {128,   8,  64}, { 32,   8}, 3},

@@ -131,6 +131,7 @@ bool Eligibility::is_wanted(int config_index) const {
 bool Eligibility::is_made_for_task(int config_index) const {
   const Config& config = kConfigs[config_index];
   if ((config.store == Store::Sloping) != task_.output.slopes) return false;
+  if ((config.store == Store::Exponential) != task_.output.exponentiates) return false;
   // A tile reads only one of the joined weights.
   if (task_.joined_grain > 0) return config.joins() && task_.joined_grain % config.tile.n == 0;
   if (config.load == Load::Slabs && !task_.slabs) return false;

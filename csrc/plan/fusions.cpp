@@ -33,9 +33,9 @@ std::optional<FusedPlan> plan_if_faster(Pass pass, double unfused_microseconds, 
                    saved};
 }
 
-/// That pass reads the product and z, and writes z's gradient. A gate adds `up` and its gradient.
-double slope_pass_microseconds(const Task& task, bool gated) {
-  const double megabytes = product(task.m, task.n, size_of(task.dtype), gated ? 5 : 3) / kMegabyte;
+/// Of a kernel that reads or writes this many matrices like the output.
+double pass_microseconds(const Task& task, int matrices) {
+  const double megabytes = product(task.m, task.n, size_of(task.dtype), matrices) / kMegabyte;
   // A copy both reads and writes each of its megabytes.
   return kCostModel.common.copy_start_up + megabytes * kCostModel.common.realign_copy / 2;
 }
@@ -45,11 +45,30 @@ double slope_pass_microseconds(const Task& task, bool gated) {
 std::optional<FusedPlan> plan_with_slope(const Problem& plain, bool gated, const Gpu& gpu) {
   const Pass alone = make_plan(plain, gpu).main;
   if (!is_one_aligned_product(alone) || plain.out.row_stride != plain.n) return std::nullopt;
+  // That pass reads the product and z, and writes z's gradient. A gate adds `up` and its gradient.
   const double unfused = ranked_microseconds(alone.task, alone.choice, gpu) +
-                         slope_pass_microseconds(alone.task, gated);
+                         pass_microseconds(alone.task, gated ? 5 : 3);
   Pass pass = make_pass(plain);
   OutputAccess& output = pass.task.output;
   output.activates = output.reads_matrix = output.slopes = true;
+  return plan_if_faster(pass, unfused, gpu);
+}
+
+std::optional<FusedPlan> plan_with_exponentials(const Problem& logits, const Gpu& gpu) {
+  // Unlike a separate pass it sees unrounded logits, and sizes decide between the two.
+  if (logits.options.batch_invariant || logits.out.dtype != Dtype::BF16) return std::nullopt;
+  Problem padded = logits;
+  padded.n = round_up(logits.n, kLineAlignment / size_of(Dtype::BF16));
+  if (padded.n != logits.n && logits.epilogue.preactivation.present()) return std::nullopt;
+  padded.epilogue.preactivation = {};
+  const Pass alone = make_plan(padded, gpu).main;
+  if (!is_one_aligned_product(alone)) return std::nullopt;
+  const double unfused =
+      ranked_microseconds(alone.task, alone.choice, gpu) + pass_microseconds(alone.task, 2);
+  Pass pass = make_pass(logits);
+  OutputAccess& output = pass.task.output;
+  if (!output.fits_registers) return std::nullopt;
+  output.aligned = output.activates = output.exponentiates = true;
   return plan_if_faster(pass, unfused, gpu);
 }
 

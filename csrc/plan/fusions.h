@@ -17,6 +17,10 @@ struct FusedPlan {
 /// A plain product with a Slope as its epilogue. The caller fills in `plan.main.slope`.
 std::optional<FusedPlan> plan_with_slope(const Problem& plain, bool gated, const Gpu& gpu);
 
+/// A product of logits, with at most a bias and a kept copy, and Exponentials as its epilogue. The
+/// caller fills in `plan.main.exponentials`.
+std::optional<FusedPlan> plan_with_exponentials(const Problem& logits, const Gpu& gpu);
+
 /// One launch for products that differ only in B, and whose outputs and biases lie side by side in
 /// that order.
 std::optional<FusedPlan> plan_joined(std::span<const Problem> products, const Gpu& gpu);

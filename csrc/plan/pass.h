@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "core/exponentials.h"
 #include "core/gpu.h"
 #include "core/joined.h"
 #include "core/problem.h"
@@ -18,9 +19,10 @@ struct Pass {
   Problem problem;
   Operand a;
   Operand b;
-  Operand up;            ///< Of a gated problem
-  JoinedWeights joined;  ///< B, if the task is joined
-  Slope slope;           ///< If the task has one
+  Operand up;                 ///< Of a gated problem
+  JoinedWeights joined;       ///< B, if the task is joined
+  Slope slope;                ///< If the task has one
+  Exponentials exponentials;  ///< Likewise
   Task task;
   Choice choice;
   StreamK stream;              ///< Set if the choice is SplitK::Stream

@@ -10,13 +10,13 @@ enum class StorePath : int {
   Tma,            ///< The epilogue runs in registers, and TMA writes the result
   UnalignedRows,  ///< The same epilogue, with ordinary stores to rows not aligned for TMA
   General,        ///< Through shared memory to the shared epilogue, which takes any output
-  Chunks,         ///< Through shared memory to a Slope, which moves 16 bytes at a time
 };
 
 constexpr bool can_apply_in_registers(Store store, const Task& task) {
   switch (store) {
-    case Store::General:
-    case Store::Sloping: return false;
+    case Store::General: return false;
+    case Store::Sloping:
+    case Store::Exponential: return true;
     case Store::Linear: return !task.output.activates;
     case Store::Transposing:
       return task.output.aligned && !task.output.activates && !task.output.reads_matrix;
@@ -30,7 +30,6 @@ constexpr bool can_apply_in_registers(Store store, const Task& task) {
 /// it.
 constexpr StorePath store_path(const Task& task, const Choice& choice) {
   const Store store = choice.config().store;
-  if (store == Store::Sloping) return StorePath::Chunks;
   if (choice.split_k == SplitK::Workspace) {
     // The splits take the place of the batch in the tensor map.
     const bool by_tma = store == Store::Linear && task.matrices == 1 && task.n % 4 == 0;

@@ -25,10 +25,11 @@ struct OutputAccess {
   /// have any activation, if TMA can write what is kept for the backward pass. A float32 output, or
   /// one matrix to add, needs TMA to reach it, and rules out an activation.
   bool fits_registers = false;
-  bool aligned = false;       ///< TMA can write the output
-  bool activates = false;     ///< The epilogue does more than scale and add
-  bool reads_matrix = false;  ///< It reads an M x N input, and not just a bias
-  bool slopes = false;        ///< It is a Slope
+  bool aligned = false;        ///< TMA can write the output
+  bool activates = false;      ///< The epilogue does more than scale and add
+  bool reads_matrix = false;   ///< It reads an M x N input, and not just a bias
+  bool slopes = false;         ///< It is a Slope
+  bool exponentiates = false;  ///< It is Exponentials
 
   bool operator==(const OutputAccess&) const = default;
 };

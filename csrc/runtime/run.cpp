@@ -5,6 +5,7 @@
 #include "kernels/gate_backward/gate_backward.h"
 #include "kernels/reduce/reduce.h"
 #include "kernels/repack/repack.h"
+#include "kernels/scale_rows/scale_rows.h"
 #include "kernels/stream/stream.h"
 #include "kernels/tiled/repair.h"
 #include "kernels/tiled/tiled.h"
@@ -92,6 +93,18 @@ void run(const Plan& plan, const Resources& resources) {
 
 void run(const cross_entropy::Rows& rows, const Gpu& gpu, cudaStream_t stream) {
   cross_entropy::launch(rows, {stream, gpu});
+}
+
+void run(const cross_entropy::TargetLogits& job, const Gpu& gpu, cudaStream_t stream) {
+  cross_entropy::launch(job, {stream, gpu});
+}
+
+void run(const cross_entropy::TileSums& job, const Gpu& gpu, cudaStream_t stream) {
+  cross_entropy::launch(job, {stream, gpu});
+}
+
+void run(const scale_rows::Rows& rows, const Gpu& gpu, cudaStream_t stream) {
+  scale_rows::launch(rows, {stream, gpu});
 }
 
 void run(const gate_backward::Arrays& arrays, const Gpu& gpu, cudaStream_t stream) {

@@ -3,7 +3,9 @@
 #include <cuda_runtime_api.h>
 
 #include "kernels/cross_entropy/rows.h"
+#include "kernels/cross_entropy/tiled_rows.h"
 #include "kernels/gate_backward/arrays.h"
+#include "kernels/scale_rows/rows.h"
 #include "plan/plan.h"
 
 struct cublasContext;
@@ -22,6 +24,9 @@ void run(const Plan& plan, const Resources& resources);
 
 /// The same for the kernels that are not products, and need no plan.
 void run(const cross_entropy::Rows& rows, const Gpu& gpu, cudaStream_t stream);
+void run(const cross_entropy::TargetLogits& job, const Gpu& gpu, cudaStream_t stream);
+void run(const cross_entropy::TileSums& job, const Gpu& gpu, cudaStream_t stream);
 void run(const gate_backward::Arrays& arrays, const Gpu& gpu, cudaStream_t stream);
+void run(const scale_rows::Rows& rows, const Gpu& gpu, cudaStream_t stream);
 
 }  // namespace tcmm

@@ -50,10 +50,18 @@ def test_the_fit_recovers_from_wrong_constants(few_timings):
     samples.microseconds = samples.estimates(right)
     samples.best = np.minimum.reduceat(samples.microseconds, samples.starts)
     wrong = right * np.random.default_rng(0).lognormal(0, 0.5, len(right))
-    fitted = fit.fit(samples, wrong, evaluations=8)
+    fitted = fit.fit(samples, wrong, list(range(len(wrong))), evaluations=8)
     losses = [np.log(samples.regrets(costs)).mean() for costs in (right, fitted, wrong)]
     assert losses[0] == 0
     assert losses[1] < losses[2] / 5
+
+
+def test_only_the_free_constants_move(few_timings):
+    start = model.built_costs()
+    free = list(range(0, len(start), 2))
+    fitted = fit.fit(model.Samples([few_timings]), start, free, evaluations=2)
+    assert (fitted[1::2] == start[1::2]).all()
+    assert (fitted[::2] != start[::2]).any()
 
 
 def test_the_command_reports_and_leaves_the_source_alone(few_timings, capsys):

@@ -74,6 +74,15 @@ def test_a_gradient_with_another_user():
     assert slopes_of(layer, *mlp_inputs(), leaf(4, 24, 128)) == []
 
 
+def test_a_sum_in_float32_as_autocast_on_a_gpu_writes_it():
+    def backward(grad, weight, z):
+        z_grad = torch.ops.aten.gelu_backward(grad @ weight, z)
+        return z_grad, z_grad.sum(0, keepdim=True, dtype=torch.float32)
+
+    inputs = (leaf(*shape).detach() for shape in ((32, 16), (16, 64), (32, 64)))
+    assert slopes_of(backward, *inputs) == ["gelu slope sums"]
+
+
 def test_a_sum_over_some_rows_is_no_bias_gradient():
     def backward(grad, weight, z):
         z_grad = torch.ops.aten.gelu_backward((grad @ weight).view(4, 8, 64), z)

@@ -12,9 +12,9 @@ def inputs(tokens=37, classes=1003, width=16, dtype=torch.float32, device="cpu",
     """x, weight, target and bias. The logits are exact in every dtype, and about ``size``."""
 
     def leaf(*shape, unit):
-        return (torch.randint(-2, 3, shape, device=device) * unit).to(dtype).requires_grad_()
+        return (torch.randint(-2, 3, shape) * unit).to(device, dtype).requires_grad_()
 
-    target = torch.randint(classes, (tokens,), device=device)
+    target = torch.randint(classes, (tokens,)).to(device)
     target[::5] = IGNORED
     unit = size / 8
     return (

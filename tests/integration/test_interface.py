@@ -107,7 +107,8 @@ CONFIGURATIONS = {
     "unaligned_128x64 unaligned_128x128 bf16x6 fp16x3 i32_64x64 i32_128x256 i64 "
     "adding_128x128 tf32_64x32 tf32_64x64 tf32_128x64 tf32_128x128 tf32_128x256 "
     "tf32_192x128 tf32_turns scaled_turns "
-    "swapped_256x128 tf32_swapped sloping_128x128 sloping_128x192",
+    "swapped_256x128 tf32_swapped sloping_128x128 sloping_128x192 exponential "
+    "gated_64x64 gated_64x128 gated_turns",
     "wmma": "8x128 128x8 32x32 64x64 128x128 128x256 swizzled_128x128 swizzled_128x256",
     "tiled": "16x128 32x64 64x64 128x128 256x128 f64 i32 i64 async_32x64 async_128x32 "
     "async_64x64 async_128x64 async_64x128 async_128x96",

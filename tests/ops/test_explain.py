@@ -7,6 +7,7 @@ import torch
 
 import torch_tcmm as tcmm
 from tests.ops.reference import SHAPES
+from tests.support.paths import FUSED_ONLY
 from torch_tcmm.plans import configurations
 
 
@@ -108,8 +109,8 @@ def test_each_configuration_can_be_forced(config):
         a = matrix(64, 8, 8, dtype=dtype)
         plan = on_h100(a, a, kernel=config.name, precision=config.precision)
         assert plan.kernel == config.family
-        # On a plain product, a gated or sloping configuration forces only its family.
-        assert plan.config == config.name or "gated" in config.name or "sloping" in config.name
+        # On a plain product, a specialised configuration forces only its family.
+        assert plan.config == config.name or "gated" in config.name or config.name in FUSED_ONLY
 
 
 def test_an_empty_product_has_a_plan_whatever_its_other_sizes():

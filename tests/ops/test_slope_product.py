@@ -102,3 +102,4 @@ def test_edges_and_many_waves_on_hopper(kernel, multicast):
         a, b, z, up = inputs(m, n, k, torch.bfloat16, "cuda", gated=True)
         for weight in (b, b.T.contiguous().T):
             assert_one_kernel_gives_the_bits_of_two(kernel + multicast, a, weight, z, up, "gelu")
+        assert_one_kernel_gives_the_bits_of_two(kernel + multicast, a, b, z, None, "silu")

@@ -11,6 +11,7 @@ from scripts.compare_builds.__main__ import main
 from scripts.compare_builds.build import Refusal, _plan
 from scripts.compare_builds.calls import DTYPES, Configuration, draw_calls
 from scripts.compare_builds.plans import compare_plans
+from tests.support.paths import FUSED_ONLY
 
 PACKAGE = Path(torch_tcmm.__file__).parent
 TABLE = [
@@ -52,9 +53,7 @@ def test_the_calls_reach_every_dtype_and_configuration_and_few_are_refused():
     plans = [outcome for outcome in outcomes if not isinstance(outcome, Refusal)]
     assert 0.75 < len(plans) / len(outcomes) < 1
     ungated = {entry.name for entry in TABLE if "gated" not in entry.name}
-    # `explain` plans the public operators, and none of them has a slope.
-    sloping = {name for name in ungated if "sloping" in name}
-    assert ungated - {plan["config"] for plan in plans} == sloping
+    assert ungated - {plan["config"] for plan in plans} == FUSED_ONLY
 
 
 def test_the_epilogues_tensors_fit_their_product():

@@ -65,11 +65,13 @@ FAMILIES = {
     "stream": _paths("stream", FLOATS),
 }
 
-# No public operator reaches the sloping ones: tests/ops/test_slope_product.py runs them.
+# No product reaches these. tests/ops/test_slope_product.py and tests/cross_entropy run them.
+FUSED_ONLY = {"wgmma_sloping_128x128", "wgmma_sloping_128x192", "wgmma_exponential"}
+
 CONFIGS = {
     config.name: config
     for config in configurations()
-    if config.family != "cublas" and "sloping" not in config.name
+    if config.family != "cublas" and config.name not in FUSED_ONLY
 }
 
 

@@ -115,5 +115,7 @@ def _column_sums(node: Node, columns: torch.Size) -> Iterator[Node]:
         ):
             summed: Any = user.args[1]
             dims = sorted(dim % value.dim() for dim in summed or ())
-            if dims and dims == list(range(value.dim() - 1)) and not user.kwargs:
+            # Autocast on a GPU asks for the sum in float32.
+            is_plain = user.kwargs.get("dtype") in (None, torch.float32)
+            if dims and dims == list(range(value.dim() - 1)) and is_plain:
                 yield user

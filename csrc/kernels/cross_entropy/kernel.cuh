@@ -23,22 +23,14 @@ struct Params {
   int stashed_chunks;  ///< How many of a row's chunks stay in shared memory
 };
 
-TCMM_DEVICE float exp_approx(float x) { return exp2_approx(x * std::numbers::log2e_v<float>); }
-
 /// Gives every thread the same result. Each call needs its own `slots`.
 template <class Join>
 TCMM_DEVICE float reduce_over_block(float value, float identity, float* slots, Join join) {
-  const auto over_warp = [&] {
-#pragma unroll
-    for (int distance = kWarpSize / 2; distance > 0; distance /= 2)
-      value = join(value, __shfl_xor_sync(kAllLanes, value, distance));
-  };
-  over_warp();
+  value = join_over_lanes(value, join);
   if (lane_index() == 0) slots[threadIdx.x / kWarpSize] = value;
   __syncthreads();
-  value = lane_index() < blockDim.x / kWarpSize ? slots[lane_index()] : identity;
-  over_warp();
-  return value;
+  return join_over_lanes(lane_index() < blockDim.x / kWarpSize ? slots[lane_index()] : identity,
+                         join);
 }
 
 template <class Element, bool kCapped>

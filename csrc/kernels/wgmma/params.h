@@ -26,7 +26,15 @@ enum InputMap : uint8_t {
   kSecondWeight = kEdgeOfB,
   kThirdWeight = kOperandUp
 };
-enum OutputMap : uint8_t { kOut, kPreactivation, kUpProduct };
+
+/// A Slope keeps nothing. Its z is the tile input.
+enum OutputMap : uint8_t {
+  kOut,
+  kPreactivation,
+  kUpProduct,
+  kSavedUp = kPreactivation,
+  kUpGradient = kUpProduct
+};
 
 /// Two for each producer warp.
 constexpr int kMaxBoxes = 8;
@@ -91,6 +99,7 @@ struct Params {
   Doubts doubts;
   Condition condition;
   Slope slope;
+  Exponentials exponentials;
   int joined_starts[2];  ///< The first columns of the second and third weights of a joined B
 };
 

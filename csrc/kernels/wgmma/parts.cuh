@@ -10,6 +10,7 @@
 #include "kernels/wgmma/schedule/cooperative.cuh"
 #include "kernels/wgmma/schedule/ping_pong.cuh"
 #include "kernels/wgmma/store/activating.cuh"
+#include "kernels/wgmma/store/exponential.cuh"
 #include "kernels/wgmma/store/gating.cuh"
 #include "kernels/wgmma/store/general.cuh"
 #include "kernels/wgmma/store/linear.cuh"

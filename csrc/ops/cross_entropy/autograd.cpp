@@ -2,7 +2,6 @@
 // slopes, the finished gradients of a sum, or nothing, in which case it computes the logits again.
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/constant_pad_nd.h>
-#include <ATen/ops/mul.h>
 #include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
 #include <torch/csrc/autograd/custom_function.h>
 #include <torch/library.h>
@@ -13,6 +12,7 @@
 #include "core/error.h"
 #include "ops/check/check.h"
 #include "ops/cross_entropy/primitives.h"
+#include "ops/cross_entropy/rounded_product.h"
 #include "ops/primitives/primitives.h"
 
 namespace tcmm::ops {
@@ -20,12 +20,6 @@ namespace {
 
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
-
-/// `tensor * factor` in one pass, rounded once.
-Tensor rounded_product(const Tensor& tensor, const Tensor& factor, ScalarType dtype) {
-  Tensor result = tensor.new_empty_symint(tensor.sym_sizes(), tensor.options().dtype(dtype));
-  return at::mul_out(result, tensor, factor);
-}
 
 /// The gradient by each token's loss. It is also split into two factors, because a small gradient
 /// would underflow in a float16 operand, and the ratios of a mean are exact.
@@ -57,19 +51,21 @@ PerLossInput<Tensor> gradients_from_slopes(const Loss& loss, const Tensor& padde
     return rounded_product(wide, factor, dtype);
   };
 
+  const Tensor column = loss.with_row_factors(tokens.column, padded_slopes);
   PerLossInput<Tensor> result;
-  if (wanted[0]) result[0] = scaled_product(slopes, loss.weight, tokens.column);
+  if (wanted[0]) result[0] = scaled_product(slopes, loss.weight, column);
   if (wanted[1] && dtype == at::kHalf) {
     result[1] =
         scaled_product(slopes.t(), rounded_product(loss.x, tokens.ratios, dtype), tokens.largest);
   } else if (wanted[1]) {
     // With float32's range x can carry the whole factor, which saves a pass over the result.
-    result[1] = dispatch({.a = slopes.t(),
-                          .b = rounded_product(loss.x, tokens.column, dtype),
-                          .options = loss.options});
+    result[1] = dispatch(
+        {.a = slopes.t(), .b = rounded_product(loss.x, column, dtype), .options = loss.options});
   }
-  if (wanted[2])
-    result[2] = scaled_product(slopes.t(), tokens.ratios.to(dtype), tokens.largest).squeeze(1);
+  if (wanted[2]) {
+    const Tensor shares = loss.with_row_factors(tokens.ratios, padded_slopes).to(dtype);
+    result[2] = scaled_product(slopes.t(), shares, tokens.largest).squeeze(1);
+  }
   return result;
 }
 

@@ -7,6 +7,13 @@
 
 namespace tcmm::ops {
 
+Tensor Loss::with_row_factors(const Tensor& column, const Tensor& padded_slopes) const {
+  if (!has_row_factors()) return column;
+  const Tensor factors =
+      padded_slopes.slice(1, -cross_entropy::kFactorTerms).sum(1, /*keepdim=*/true, at::kFloat);
+  return column.defined() ? factors.mul(column) : factors;
+}
+
 void check_loss(const Loss& loss) {
   const auto& [x, weight, target, bias, ignore_index, label_smoothing, softcap, options] = loss;
   const Call logits{.a = x,

@@ -2,6 +2,7 @@
 
 #include <c10/core/GradMode.h>
 
+#include "kernels/cross_entropy/tiled_rows.h"
 #include "ops/call.h"
 
 namespace tcmm::ops {
@@ -22,7 +23,15 @@ struct Loss {
   double slope_scale() const { return x.scalar_type() == at::kHalf ? 0x1p15 : 1; }
 
   /// The elements from one row of logits to the next. Rows start on cache lines, as TMA prefers.
-  c10::SymInt pitch() const { return (weight.sym_size(0) + 63) / 64 * 64; }
+  c10::SymInt pitch() const {
+    return (weight.sym_size(0) + cross_entropy::kFactorTerms + 63) / 64 * 64;
+  }
+
+  /// Only bfloat16 slopes may be left unscaled: see kernels/cross_entropy/tiled_rows.h.
+  bool has_row_factors() const { return x.scalar_type() == at::kBFloat16; }
+
+  /// `column`, which is optional, times the factor of each row of slopes.
+  Tensor with_row_factors(const Tensor& column, const Tensor& padded_slopes) const;
 
   /// The most bytes of logits to hold at once. On the CPU, ATen makes several float32 copies.
   int64_t logits_budget() const { return x.is_cpu() ? 50'000'000 : 1'000'000'000; }

@@ -2,12 +2,13 @@
 #include "ops/cross_entropy/primitives.h"
 
 #include <ATen/ops/_assert_async.h>
-#include <ATen/ops/mul.h>
 #include <torch/library.h>
 
 #include "core/error.h"
 #include "ops/backend/backend.h"
 #include "ops/check/check.h"
+#include "ops/cross_entropy/exponentials.h"
+#include "ops/cross_entropy/rounded_product.h"
 #include "ops/cross_entropy/softmax.h"
 #include "ops/primitives/primitives.h"
 
@@ -75,15 +76,18 @@ void for_each_chunk(const Loss& loss, const Visit& visit) {
 void write_losses_in_chunks(const Loss& loss, const Tensor& losses) {
   for_each_chunk(loss, [&](int64_t first, int64_t count, const Tensor& buffer) {
     const Loss part = loss.of_tokens(first, count);
+    const Tensor part_losses = losses.narrow(0, first, count);
+    if (try_exponentials(part, part_losses, buffer, {})) return;
     const Tensor logits = buffer.narrow(1, 0, loss.weight.size(0));
     write_logits(part, logits);
-    write_losses(part, logits, losses.narrow(0, first, count), {});
+    write_losses(part, logits, part_losses, {});
   });
 }
 
 /// At least one of `slopes` and `kept_logits` is defined.
 void write_losses_at_once(const Loss& loss, const Tensor& losses, const Tensor& slopes,
                           const Tensor& kept_logits) {
+  if (slopes.defined() && try_exponentials(loss, losses, slopes, kept_logits)) return;
   const int64_t classes = loss.weight.size(0);
   Tensor logits = kept_logits;
   if (!kept_logits.defined() || classes % kAlignedClasses != 0) {
@@ -119,21 +123,20 @@ void write_gradients(const Loss& loss, const Tensor& ratios, PerLossInput<bool> 
   for_each_chunk(loss, [&](int64_t first, int64_t count, const Tensor& buffer) {
     const Loss part = loss.of_tokens(first, count);
     const Tensor slopes = buffer.narrow(1, 0, loss.weight.size(0));
-    write_logits(part, slopes);
-    write_losses(part, slopes, losses.narrow(0, first, count), buffer);
+    write_losses_at_once(part, losses.narrow(0, first, count), buffer, {});
 
+    const Tensor shares = loss.with_row_factors(
+        ratios.defined() ? ratios.narrow(0, first, count).unsqueeze(1) : ratios, buffer);
     const auto add_over_tokens = [&](const Tensor& sum, Tensor rows) {
-      if (ratios.defined()) {
-        Tensor scaled = rows.new_empty(rows.sizes());
-        rows = at::mul_out(scaled, rows, ratios.narrow(0, first, count).unsqueeze(1));
-      }
+      if (shares.defined()) rows = rounded_product(rows, shares, rows.scalar_type());
       const Call call{
           .a = slopes.t(), .b = rows, .addend = sum, .beta = first == 0 ? 0 : 1, .alpha = alpha};
       multiply_into(sum, call, loss);
     };
     if (wanted[0]) {
-      multiply_into(gradients[0].narrow(0, first, count),
-                    {.a = slopes, .b = loss.weight, .alpha = alpha}, loss);
+      const Tensor of_x = gradients[0].narrow(0, first, count);
+      multiply_into(of_x, {.a = slopes, .b = loss.weight, .alpha = alpha}, loss);
+      if (loss.has_row_factors()) of_x.mul_(loss.with_row_factors({}, buffer));
     }
     if (wanted[1]) add_over_tokens(gradients[1], part.x);
     if (wanted[2]) add_over_tokens(gradients[2].unsqueeze(1), loss.x.new_ones({count, 1}));

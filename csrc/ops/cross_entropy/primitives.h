@@ -15,8 +15,9 @@ struct LossForm {
   bool keeps_logits = false;
 };
 
-/// The float32 losses or their sum, the slopes in rows of `Loss::pitch()`, and the logits before
-/// the soft cap. Each of the last two is empty unless it is kept, and has no gradient.
+/// The float32 losses or their sum, the slopes in rows of `Loss::pitch()` with any factors, and the
+/// logits before the soft cap. Each of the last two is empty unless it is kept, and has no
+/// gradient.
 using LossResult = std::tuple<Tensor, Tensor, Tensor>;
 
 LossResult dispatch_loss(const Loss& loss, const LossForm& form);

@@ -57,6 +57,7 @@ void write_losses_on_cpu(const Loss& loss, const Tensor& logits, const Tensor& l
 void write_losses(const Loss& loss, const Tensor& logits, const Tensor& losses,
                   const Tensor& slopes) {
   (logits.is_cuda() ? write_losses_on_gpu : write_losses_on_cpu)(loss, logits, losses, slopes);
+  if (slopes.defined() && loss.has_row_factors()) slopes.select(1, -1).fill_(1);
 }
 
 }  // namespace tcmm::ops

@@ -40,12 +40,13 @@ void for_each_field(const std::string& operand, Access& access, Visitor& visit) 
 
 template <class Visitor>
 void for_each_field(OutputAccess& output, Visitor& visit) {
-  auto& [fits_registers, aligned, activates, reads_matrix, slopes] = output;
+  auto& [fits_registers, aligned, activates, reads_matrix, slopes, exponentiates] = output;
   visit("out.fits_registers", fits_registers);
   visit("out.aligned", aligned);
   visit("out.activates", activates);
   visit("out.reads_matrix", reads_matrix);
   visit.optional("out.slopes", slopes);
+  visit.optional("out.exponentiates", exponentiates);
 }
 
 template <class Visitor>

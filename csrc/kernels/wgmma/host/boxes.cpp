@@ -44,8 +44,10 @@ CUtensorMap map_of_rows(const Matrix& matrix, const Batch& batch, const Pass& pa
   const Config& config = pass.choice.config();
   const int columns = store_box_columns(config.output_columns(), size_of(matrix.dtype));
   const int rows = config.swaps() ? kSwappedRowStep : kStoreBoxRows;
-  return make_tensor_map(matrix, batch,
-                         {pass.problem.n, pass.problem.m, matrix.row_stride, columns, rows});
+  // TMA stores whole chunks, and the rows of Exponentials are padded for it.
+  const int64_t n =
+      round_up(pass.problem.n, pass.task.output.exponentiates ? kLineAlignment / 2 : 1);
+  return make_tensor_map(matrix, batch, {n, pass.problem.m, matrix.row_stride, columns, rows});
 }
 
 /// Replaces B's map with one for each of the joined weights. No tile straddles two of them.
@@ -119,6 +121,19 @@ void describe_load(const Operand& operand, const Slot& slot, const Pass& pass, P
   }
 }
 
+void describe_slope(const Pass& pass, Params& params) {
+  const auto map_like_output = [&](const void* data) {
+    Matrix matrix = pass.problem.out;
+    matrix.data = const_cast<void*>(data);
+    return map_of_rows(matrix, pass.problem.batch, pass);
+  };
+  params.tile_input.present = true;
+  params.input_maps[kTileInput] = map_like_output(pass.slope.z);
+  if (pass.slope.up == nullptr) return;
+  params.output_maps[kSavedUp] = map_like_output(pass.slope.up);
+  params.output_maps[kUpGradient] = map_like_output(pass.slope.up_grad);
+}
+
 }  // namespace
 
 void describe_loads(const Pass& pass, const SharedLayout& layout, Params& params) {
@@ -163,6 +178,7 @@ void describe_stores(const Pass& pass, Params& params) {
   describe(problem.epilogue.preactivation, kPreactivation);
   describe(problem.up_product, kUpProduct);
   if (!pass.task.output.reads_matrix) return;
+  if (pass.task.output.slopes) return describe_slope(pass, params);
 
   const Epilogue& epilogue = problem.epilogue;
   const bool adds_residual = epilogue.residual.present();

@@ -42,7 +42,8 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
       .b_copy = steps.b_copy,
       .doubts = steps.doubts,
       .condition = steps.condition,
-      .slope = pass.slope};
+      .slope = pass.slope,
+      .exponentials = pass.exponentials};
   if (choice.config().load == Load::Tma) describe_loads(pass, layout, params);
   if (path == StorePath::Tma) describe_stores(pass, params);
 

@@ -23,7 +23,7 @@ class StageReader {
   /// if `keep`, and otherwise replaces it.
   template <MmaInput kInput, bool kKMajorA = true, bool kKMajorB = true, class Target>
   TCMM_DEVICE void issue(Target& accum, uint32_t a_stage, uint32_t b_stage, bool keep) const {
-    constexpr int kLineBytesB = kKMajorB ? kLineBytes : 2 * major_box_rows(C::kTileN);
+    constexpr int kLineBytesB = kKMajorB ? kLineBytes : 2 * major_box_rows(C::kOutputColumns);
 #pragma unroll
     for (int step = 0; step < kLineBytes / 32; ++step) {
 #pragma unroll

@@ -22,23 +22,15 @@ class TileStore<Store::Activating, C> {
   TCMM_DEVICE void drain() { fast_.drain(); }
 
  private:
-  static_assert(C::kRowBlocks <= 2);
-
   TCMM_DEVICE void store_from_registers(typename C::Accumulators& accum, const Position& at) {
     const Output& output = params_.gemm.output;
     if (at.row >= output.m) return;
     fast_.scale_and_add(accum, at);
-    Box origin{at.col, at.row, at.batch};
-    // The second block of rows moves into the registers of the first, so that the activations' long
-    // code is emitted only once.
-#pragma unroll 1
-    for (int block = 0; block < C::kRowBlocks; ++block, origin.outer += kWgmmaRows) {
-      if (output.epilogue.preactivation.present()) fast_.keep(kPreactivation, accum[0], origin);
-      fast_.activate_and_write(output.epilogue.activation, accum[0], origin,
+    fast_.for_each_row_block(accum, at, [&](float* values, const Box& origin) {
+      if (output.epilogue.preactivation.present()) fast_.keep(kPreactivation, values, origin);
+      fast_.activate_and_write(output.epilogue.activation, values, origin,
                                [](float activated, const float* /*value*/) { return activated; });
-#pragma unroll
-      for (int i = 0; i < C::kTileN / 2; ++i) accum[0][i] = accum[C::kRowBlocks - 1][i];
-    }
+    });
   }
 
   const Params& params_;

@@ -4,13 +4,28 @@
 
 namespace tcmm::wgmma {
 
-/// A RegisterStore that applies an activation. The activating and gating stores are both built on
-/// it.
+/// A RegisterStore that applies an activation. The activating, gating and exponential stores are
+/// built on it.
 template <class C>
 class ActivationStore : public RegisterStore<C> {
  public:
   using Base = RegisterStore<C>;
   using Base::Base;
+
+  /// Calls `store(values, origin)` for each 64 rows. The second block moves into the registers of
+  /// the first, so that the activations' long code is emitted only once.
+  template <class StoreBlock>
+  static TCMM_DEVICE void for_each_row_block(typename C::Accumulators& accum, const Position& at,
+                                             StoreBlock store) {
+    static_assert(C::kRowBlocks <= 2);
+    Box origin{at.col, at.row, at.batch};
+#pragma unroll 1
+    for (int block = 0; block < C::kRowBlocks; ++block, origin.outer += kWgmmaRows) {
+      store(accum[0], origin);
+#pragma unroll
+      for (int i = 0; i < C::kTileN / 2; ++i) accum[0][i] = accum[C::kRowBlocks - 1][i];
+    }
+  }
 
   /// Stores `finish(activation(values[i]), values + i)`. Each box is written while the next is
   /// computed, and results replace their inputs because no registers are spare.

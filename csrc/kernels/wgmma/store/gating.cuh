@@ -18,18 +18,18 @@ class TileStore<Store::Gating, C> {
     const Output& output = params_.gemm.output;
     if (at.row >= output.m) return;
     fast_.scale_and_add(accum, at);
-    const Box origin{at.col, at.row, at.batch};
-    if (output.epilogue.preactivation.present()) fast_.keep(kPreactivation, accum[0], origin);
-    if (params_.keeps_up_product) fast_.keep(kUpProduct, accum[0] + kToUp, origin);
-    fast_.activate_and_write(
-        output.epilogue.activation, accum[0], origin,
-        [](float activated, const float* gate) { return multiply(activated, gate[kToUp]); });
+    fast_.for_each_row_block(accum, at, [&](float* gates, const Box& origin) {
+      if (output.epilogue.preactivation.present()) fast_.keep(kPreactivation, gates, origin);
+      if (params_.keeps_up_product) fast_.keep(kUpProduct, gates + kToUp, origin);
+      fast_.activate_and_write(
+          output.epilogue.activation, gates, origin,
+          [](float activated, const float* gate) { return multiply(activated, gate[kToUp]); });
+    });
   }
 
   TCMM_DEVICE void drain() { fast_.drain(); }
 
  private:
-  static_assert(C::kRowBlocks == 1);
   static constexpr int kToUp = ActivationStore<C>::kValues;
 
   const Params& params_;

@@ -62,7 +62,8 @@ constexpr BoxShape box_shape(const Config& config, int tile_rows, bool k_major, 
   return {tile_rows / sharers, config.tile.k};
 }
 
-/// Shared memory holds the barriers, then the ring of stages, then each warp's staging buffer.
+/// Shared memory holds the barriers, then the ring of stages, then each warp's staging buffer. A
+/// Slope has a second set of those for its inputs.
 struct SharedLayout {
   /// The rows of A in a stage, which are fewer than the tile's if M is small. wgmma then reads past
   /// them into B, but only for output rows that are never stored.
@@ -86,7 +87,8 @@ inline SharedLayout shared_layout(const Task& task, const Choice& choice, const 
     b_rows = round_up(b_rows, major_box_rows(b_rows));
   const int line_bytes = kLineBytes + (config.load == Load::Realigning ? 16 : 0);
   const int stage_bytes = round_up((a_rows + b_rows) * line_bytes, kBarrierBytes);
-  const int fixed_bytes = kBarrierBytes + consumer_warpgroups(config) * 4 * kStagingBytesPerWarp;
+  const int buffers = consumer_warpgroups(config) * 4 * (config.store == Store::Sloping ? 2 : 1);
+  const int fixed_bytes = kBarrierBytes + buffers * kStagingBytesPerWarp;
   const int budget = shared_budget(gpu, choice.blocks_per_sm);
   return {.a_rows = a_rows,
           .lines = a_rows + b_rows,

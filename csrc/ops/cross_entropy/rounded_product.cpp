@@ -1,0 +1,43 @@
+#include "ops/cross_entropy/rounded_product.h"
+
+#include <ATen/ops/mul.h>
+#include <c10/cuda/CUDAGuard.h>
+
+#include "ops/autograd/unwatched.h"
+#include "ops/backend/cuda.h"
+#include "ops/check/check.h"
+#include "runtime/run.h"
+
+namespace tcmm::ops {
+namespace {
+
+bool suit_kernel(const Tensor& tensor, const Tensor& factor, ScalarType dtype) {
+  if (is_thread_watched() || !is_plain_cuda(tensor) || !is_plain_cuda(factor)) return false;
+  return is_half(to_dtype(dtype)) && factor.scalar_type() == at::kFloat &&
+         (tensor.scalar_type() == dtype || tensor.scalar_type() == at::kFloat) &&
+         tensor.dim() == 2 && tensor.numel() > 0 && tensor.is_contiguous() &&
+         tensor.size(1) % scale_rows::kRun == 0 &&
+         reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % scale_rows::kAlignment == 0;
+}
+
+}  // namespace
+
+// ATen's kernel for mixed dtypes gives the same bits, at a third of the bandwidth.
+Tensor rounded_product(const Tensor& tensor, const Tensor& factor, ScalarType dtype) {
+  Tensor result = tensor.new_empty_symint(tensor.sym_sizes(), tensor.options().dtype(dtype));
+  if (!suit_kernel(tensor, factor, dtype)) return at::mul_out(result, tensor, factor);
+  const c10::DeviceIndex device = tensor.get_device();
+  const c10::cuda::CUDAGuard on_device(device);
+  const scale_rows::Rows rows{.in = tensor.const_data_ptr(),
+                              .factors = factor.const_data_ptr<float>(),
+                              .factor_stride = factor.expand({tensor.size(0), 1}).stride(0),
+                              .out = result.mutable_data_ptr(),
+                              .count = tensor.size(0),
+                              .columns = tensor.size(1),
+                              .dtype = to_dtype(dtype),
+                              .is_wide = tensor.scalar_type() == at::kFloat};
+  run(rows, usable_gpu(device), c10::cuda::getCurrentCUDAStream(device));
+  return result;
+}
+
+}  // namespace tcmm::ops
