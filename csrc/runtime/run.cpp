@@ -91,6 +91,10 @@ void run(const Plan& plan, const Resources& resources) {
   run_pass(main, rest, queue);
 }
 
+void run(const Reduction& reduction, const Gpu& gpu, cudaStream_t stream) {
+  reduce::launch(reduction, {stream, gpu});
+}
+
 void run(const cross_entropy::Rows& rows, const Gpu& gpu, cudaStream_t stream) {
   cross_entropy::launch(rows, {stream, gpu});
 }

@@ -7,6 +7,7 @@
 #include "kernels/gate_backward/arrays.h"
 #include "kernels/scale_rows/rows.h"
 #include "plan/plan.h"
+#include "plan/steps/steps.h"
 
 struct cublasContext;
 
@@ -23,6 +24,7 @@ struct Resources {
 void run(const Plan& plan, const Resources& resources);
 
 /// The same for the kernels that are not products, and need no plan.
+void run(const Reduction& reduction, const Gpu& gpu, cudaStream_t stream);
 void run(const cross_entropy::Rows& rows, const Gpu& gpu, cudaStream_t stream);
 void run(const cross_entropy::TargetLogits& job, const Gpu& gpu, cudaStream_t stream);
 void run(const cross_entropy::TileSums& job, const Gpu& gpu, cudaStream_t stream);

@@ -1,5 +1,6 @@
 // `_slope_product`: a layer's input gradient, times the slope of the activation before that layer.
 // core/slope.h has the formula. Only the compile backend calls it, in a finished backward graph.
+#include <ATen/ops/sum.h>
 #include <c10/cuda/CUDAGuard.h>
 #include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
 #include <torch/library.h>
@@ -13,34 +14,54 @@
 #include "ops/check/memory.h"
 #include "ops/recording/recording.h"
 #include "plan/fusions.h"
+#include "plan/layout.h"
 #include "plan/names.h"
 #include "runtime/run.h"
 
 namespace tcmm::ops {
 namespace {
 
-/// `up` and `up_grad` are undefined without a gate.
+/// `up` is undefined without a gate, and `sums` unless they are wanted.
 struct SlopeTensors {
   Tensor z;
   Tensor up;
   Tensor z_grad;
   Tensor up_grad;
+  Tensor sums;
   Activation activation;
 
   const void* up_data() const { return up.defined() ? up.const_data_ptr() : nullptr; }
   void* up_grad_data() const { return up.defined() ? up_grad.mutable_data_ptr() : nullptr; }
+
+  void sum_columns() const {
+    if (Tensor out = sums; out.defined())
+      at::sum_out(out, z_grad, 0, /*keepdim=*/false, at::kFloat);
+  }
 };
 
-/// Returns rows that add up to the column sums, or nothing if it ran no kernel.
-OptionalTensor try_one_kernel(Call call, const Checked& checked, const SlopeTensors& tensors,
-                              bool sums) {
+/// ATen's sum of so few columns takes several times as long.
+void add_up_rows(const Tensor& partial_sums, const Tensor& sums, const Gpu& gpu) {
+  const int64_t columns = sums.size(0);
+  const auto as_row = [&](const Tensor& tensor) {
+    return packed(tensor.mutable_data_ptr(), Dtype::F32, 1, columns, {});
+  };
+  const Reduction reduction{
+      .partials = as_row(partial_sums),
+      .splits = static_cast<int>(partial_sums.size(0)),
+      .split_stride = columns,
+      .output = {.m = 1, .n = static_cast<int>(columns), .matrix = as_row(sums)}};
+  run(reduction, gpu, c10::cuda::getCurrentCUDAStream(sums.get_device()));
+}
+
+bool try_one_kernel(Call call, const Checked& checked, const SlopeTensors& tensors) {
+  const bool sums = tensors.sums.defined();
   const Outputs outputs{tensors.z_grad};
   check_storage(call, checked, outputs);
   const c10::DeviceIndex device = call.a.get_device();
   const Problem problem = Description(call, checked, outputs).first();
   std::optional<FusedPlan> fused =
       plan_with_slope(problem, tensors.up.defined(), usable_gpu(device));
-  if (!fused) return std::nullopt;
+  if (!fused) return false;
 
   Tensor partial_sums = kCudaBackend.allocate({sums ? partial_sum_rows(problem.m) : 0, problem.n},
                                               at::kFloat, call.a);
@@ -49,7 +70,8 @@ OptionalTensor try_one_kernel(Call call, const Checked& checked, const SlopeTens
                             .up_grad = tensors.up_grad_data(),
                             .partial_sums = sums ? partial_sums.mutable_data_ptr<float>() : nullptr,
                             .activation = tensors.activation};
-  if (!try_to_launch(fused->plan, device)) return std::nullopt;
+  if (!try_to_launch(fused->plan, device)) return false;
+  if (sums) add_up_rows(partial_sums, tensors.sums, fused->plan.gpu);
   if (is_recording()) {
     const std::string sequel =
         concat(name_of(tensors.activation), " slope", tensors.up.defined() ? ", gate" : "",
@@ -57,16 +79,15 @@ OptionalTensor try_one_kernel(Call call, const Checked& checked, const SlopeTens
     call.sequel = sequel;
     record_direct_call(call, checked, outputs, {report(fused->plan)});
   }
-  return partial_sums;
+  return true;
 }
 
-/// Each of these two returns rows that add up to the column sums.
-Tensor slope_on_gpu(const Call& call, const Checked& checked, SlopeTensors tensors, bool sums) {
+void slope_on_gpu(const Call& call, const Checked& checked, SlopeTensors tensors) {
   const c10::DeviceIndex device = call.a.get_device();
   const c10::cuda::CUDAGuard on_device(device);
   tensors.z = as_aligned_array(tensors.z);
   if (tensors.up.defined()) tensors.up = as_aligned_array(tensors.up);
-  if (OptionalTensor rows = try_one_kernel(call, checked, tensors, sums)) return *std::move(rows);
+  if (try_one_kernel(call, checked, tensors)) return;
 
   kCudaBackend.compute(call, checked, {tensors.z_grad});
   const gate_backward::Arrays arrays{.grad = tensors.z_grad.const_data_ptr(),
@@ -78,10 +99,10 @@ Tensor slope_on_gpu(const Call& call, const Checked& checked, SlopeTensors tenso
                                      .dtype = to_dtype(checked.out_dtype),
                                      .activation = tensors.activation};
   run(arrays, usable_gpu(device), c10::cuda::getCurrentCUDAStream(device));
-  return tensors.z_grad;
+  tensors.sum_columns();
 }
 
-Tensor slope_on_cpu(const Call& call, const Checked& checked, const SlopeTensors& tensors) {
+void slope_on_cpu(const Call& call, const Checked& checked, const SlopeTensors& tensors) {
   kCpuBackend.compute(call, checked, {tensors.z_grad});
   Tensor grad = tensors.z_grad.to(at::kFloat);
   const Tensor z = tensors.z.to(at::kFloat);
@@ -89,7 +110,8 @@ Tensor slope_on_cpu(const Call& call, const Checked& checked, const SlopeTensors
     tensors.up_grad.copy_(grad.mul(activate(tensors.activation, z)));
     grad = grad.mul(tensors.up);
   }
-  return tensors.z_grad.copy_(times_slope(tensors.activation, grad, z));
+  tensors.z_grad.copy_(times_slope(tensors.activation, grad, z));
+  tensors.sum_columns();
 }
 
 /// The gradients of z and of `up`, and the float32 column sums of the first. Each of the last two
@@ -110,13 +132,16 @@ std::tuple<Tensor, Tensor, Tensor> slope_product(const Tensor& a, const Tensor& 
   }
 
   const auto allocate = [&] { return a.new_empty_symint(checked.shape); };
-  const SlopeTensors tensors{z, or_undefined(up), allocate(), up ? allocate() : a.new_empty({0}),
+  const Tensor column_sums = a.new_empty_symint({sums ? b.sym_size(1) : 0}, at::kFloat);
+  const SlopeTensors tensors{z,
+                             or_undefined(up),
+                             allocate(),
+                             up ? allocate() : a.new_empty({0}),
+                             sums ? column_sums : Tensor(),
                              parse_activation(activation)};
-  Tensor rows = tensors.z_grad;
-  if (a.is_cuda()) rows = slope_on_gpu(call, checked, tensors, sums);
-  if (a.is_cpu()) rows = slope_on_cpu(call, checked, tensors);
-  return {tensors.z_grad, tensors.up_grad,
-          sums ? rows.sum(0, /*keepdim=*/false, at::kFloat) : a.new_empty({0}, at::kFloat)};
+  if (a.is_cuda()) slope_on_gpu(call, checked, tensors);
+  if (a.is_cpu()) slope_on_cpu(call, checked, tensors);
+  return {tensors.z_grad, tensors.up_grad, column_sums};
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ struct Rules final : FamilyRules {
     return gpu.has_hopper_code ? Obstacle::None : Obstacle::NotBuilt;
   }
 
-  bool is_considered(const Config& config, const Task& task, const Gpu& /*gpu*/) const override {
+  bool is_considered(const Config& config, const Task& task, const Gpu& gpu) const override {
     if (config.facts().precision == Precision::Tf32 && !task.options.batch_invariant) {
       // PyTorch keeps all of float32's bits in a product with a vector, whatever its TF32 setting.
       if (std::min(task.m, task.n) == 1) return false;
@@ -35,6 +35,9 @@ struct Rules final : FamilyRules {
     }
     // Copies for the fallback would run whatever the verdict.
     if (config.math == Math::ScaledFp16) return task.a.aligned && task.b.aligned;
+    // Two such tiles share each cache line of a weight, so they must run at the same time.
+    if (task.gated && !task.b.k_major && config.output_columns() < 64)
+      return task.n <= int64_t{config.output_columns()} * config.blocks_per_sm * gpu.sm_count;
     // With fewer rows than one warpgroup takes, there is no height to choose.
     if (config.swaps()) return task.m > 64;
     return config.load == Load::Tma || !task.a.aligned || !task.b.aligned;
@@ -74,7 +77,7 @@ struct Rules final : FamilyRules {
   double sustained_slowdown(const Task& task, const Config& config) const override {
     constexpr double kSlowdownPerLoad = 16;  // 2% from 128x256 to 128x192
     constexpr double kSlowdownWhenSwapped = 0.03;
-    const bool at_power_limit = config.store != Store::General && !task.gated &&
+    const bool at_power_limit = config.store != Store::General &&
                                 std::min({task.m, task.n, task.k}) >= 1024 &&
                                 product(task.matrices, task.m, task.n, task.k) > 1e11;
     if (!at_power_limit) return 1;
