@@ -91,28 +91,9 @@ void run(const Plan& plan, const Resources& resources) {
   run_pass(main, rest, queue);
 }
 
-void run(const Reduction& reduction, const Gpu& gpu, cudaStream_t stream) {
-  reduce::launch(reduction, {stream, gpu});
-}
-
-void run(const cross_entropy::Rows& rows, const Gpu& gpu, cudaStream_t stream) {
-  cross_entropy::launch(rows, {stream, gpu});
-}
-
-void run(const cross_entropy::TargetLogits& job, const Gpu& gpu, cudaStream_t stream) {
-  cross_entropy::launch(job, {stream, gpu});
-}
-
-void run(const cross_entropy::TileSums& job, const Gpu& gpu, cudaStream_t stream) {
-  cross_entropy::launch(job, {stream, gpu});
-}
-
-void run(const scale_rows::Rows& rows, const Gpu& gpu, cudaStream_t stream) {
-  scale_rows::launch(rows, {stream, gpu});
-}
-
-void run(const gate_backward::Arrays& arrays, const Gpu& gpu, cudaStream_t stream) {
-  gate_backward::launch(arrays, {stream, gpu});
+void run(const Job& job, const Gpu& gpu, cudaStream_t stream) {
+  using reduce::launch;  // Each of the others is found in its argument's namespace
+  std::visit([&](const auto& argument) { launch(argument, Queue{stream, gpu}); }, job);
 }
 
 }  // namespace tcmm

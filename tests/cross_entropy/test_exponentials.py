@@ -108,11 +108,12 @@ def test_kept_logits_are_the_layers():
     assert_follows_reference(on_kernel(PATHS["kept_with_logits"]), x, weight, target, bias)
     options = {"keep_slopes": True, "keep_logits": True, "kernel_name": KERNEL}
     *_, logits = ops._cross_entropy(x, weight, target, bias, **options)
-    assert torch.equal(logits, functional.linear(x, weight, bias))
+    assert torch.equal(logits, functional.linear(x.double(), weight.double(), bias.double()).to(x))
 
 
-def test_the_planner_picks_it_for_a_language_model():
+@pytest.mark.parametrize("options", [{}, {"kernel": "wmma"}, {"batch_invariant": True}], ids=str)
+def test_a_language_model_gets_it_unless_an_option_rules_it_out(options):
     x, weight, target, _ = inputs(2048, 32000, 512)
     with tcmm.record() as products:
-        tcmm.linear_cross_entropy(x, weight, target)
-    assert [product.kernel for product in products] == [KERNEL]
+        tcmm.linear_cross_entropy(x, weight, target, **options)
+    assert (KERNEL in [product.kernel for product in products]) == (not options)

@@ -135,9 +135,10 @@ def test_another_ignore_index_and_a_narrow_target(device):
     assert_close(loss, reference(x, weight, target, ignore_index=3).float())
 
 
-@pytest.mark.parametrize("tokens", [0, 4])
-def test_the_mean_of_nothing_is_nan_with_no_gradient(tokens, path, device):
-    x, weight, target, bias = inputs(tokens, device=device)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
+@pytest.mark.parametrize("tokens", [0, 4, 3000])
+def test_the_mean_of_nothing_is_nan_with_no_gradient(tokens, dtype, path, device):
+    x, weight, target, bias = inputs(tokens, dtype=dtype, device=device)
     target.fill_(IGNORED)
     loss, *gradients = with_gradients(tcmm.linear_cross_entropy, x, weight, target, bias)
     assert loss.isnan()

@@ -1,12 +1,9 @@
 #include "ops/autograd/gate_backward.h"
 
-#include <c10/cuda/CUDAGuard.h>
-
 #include "ops/autograd/unwatched.h"
 #include "ops/backend/backend.h"
 #include "ops/backend/cuda.h"
 #include "ops/check/memory.h"
-#include "runtime/run.h"
 
 namespace tcmm::ops {
 namespace {
@@ -34,8 +31,6 @@ Tensor as_aligned_array(const Tensor& tensor) {
 std::optional<GateGradients> fused_gate_gradients(Activation activation, const Tensor& grad,
                                                   const Tensor& z, const Tensor& up) {
   if (is_thread_watched() || !suit_gate_kernel(grad, z, up)) return std::nullopt;
-  const c10::DeviceIndex device = grad.get_device();
-  const c10::cuda::CUDAGuard on_device(device);
   const Tensor grad_array = as_aligned_array(grad);
   const Tensor z_array = as_aligned_array(z);
   const Tensor up_array = as_aligned_array(up);
@@ -49,7 +44,7 @@ std::optional<GateGradients> fused_gate_gradients(Activation activation, const T
                                      .count = z.numel(),
                                      .dtype = to_dtype(z.scalar_type()),
                                      .activation = activation};
-  run(arrays, usable_gpu(device), c10::cuda::getCurrentCUDAStream(device));
+  launch_job(arrays, grad.get_device());
   return result;
 }
 

@@ -161,6 +161,11 @@ bool try_to_launch(const Plan& plan, c10::DeviceIndex device) {
   return true;
 }
 
+void launch_job(const Job& job, c10::DeviceIndex device) {
+  const c10::cuda::CUDAGuard on_device(device);
+  run(job, gpu_at(device), c10::cuda::getCurrentCUDAStream(device));
+}
+
 Outcome run_on_gpu(const Call& call, const Checked& checked, const Outputs& outputs,
                    bool may_hand_over) {
   check_storage(call, checked, outputs);

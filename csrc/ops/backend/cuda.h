@@ -5,6 +5,7 @@
 #include "ops/call.h"
 #include "ops/check/check.h"
 #include "plan/plan.h"
+#include "runtime/job.h"
 
 // The CUDA backend, for callers that need more than `kCudaBackend`. Calls here are checked, and on
 // matrices.
@@ -16,6 +17,9 @@ Gpu usable_gpu(c10::DeviceIndex device);
 /// Runs a plan that has an alternative. Returns false, having written nothing, if its workspace or
 /// its clusters do not fit.
 bool try_to_launch(const Plan& plan, c10::DeviceIndex device);
+
+/// Enqueues it on the device's current stream.
+void launch_job(const Job& job, c10::DeviceIndex device);
 
 /// Runs the call. With `may_hand_over` it may instead return why PyTorch should, having written
 /// nothing.

@@ -1,7 +1,5 @@
 #include "ops/cross_entropy/exponentials.h"
 
-#include <c10/cuda/CUDAGuard.h>
-
 #include "ops/backend/backend.h"
 #include "ops/backend/cuda.h"
 #include "ops/backend/describe.h"
@@ -9,7 +7,6 @@
 #include "ops/check/memory.h"
 #include "ops/recording/recording.h"
 #include "plan/fusions.h"
-#include "runtime/run.h"
 
 namespace tcmm::ops {
 namespace {
@@ -44,32 +41,30 @@ bool try_exponentials(const Loss& loss, const Tensor& losses, const Tensor& slop
   std::optional<FusedPlan> fused = plan_with_exponentials(problem, usable_gpu(device));
   if (!fused) return false;
 
-  const c10::cuda::CUDAGuard on_device(device);
-  const cudaStream_t stream = c10::cuda::getCurrentCUDAStream(device);
   const Scratch<Exponentials::Row> rows(problem.m, slopes);
   const Scratch<Exponentials::TileSum> tile_sums(
       problem.m * ceil_div(problem.n, Exponentials::kTileColumns), slopes);
   const Tensor target = loss.target.contiguous();
   const auto classes = static_cast<int>(problem.n);
-  run(cross_entropy::TargetLogits{.x = problem.a,
-                                  .weight = problem.b,
-                                  .bias = problem.epilogue.addend,
-                                  .targets = target.const_data_ptr<int64_t>(),
-                                  .rows = rows.data(),
-                                  .count = problem.m,
-                                  .width = static_cast<int>(problem.k),
-                                  .classes = classes,
-                                  .ignore_index = loss.ignore_index},
-      fused->plan.gpu, stream);
+  launch_job(cross_entropy::TargetLogits{.x = problem.a,
+                                         .weight = problem.b,
+                                         .bias = problem.epilogue.addend,
+                                         .targets = target.const_data_ptr<int64_t>(),
+                                         .rows = rows.data(),
+                                         .count = problem.m,
+                                         .width = static_cast<int>(problem.k),
+                                         .classes = classes,
+                                         .ignore_index = loss.ignore_index},
+             device);
   fused->plan.main.exponentials = {rows.data(), tile_sums.data()};
   if (!try_to_launch(fused->plan, device)) return false;
-  run(cross_entropy::TileSums{.rows = rows.data(),
-                              .tile_sums = tile_sums.data(),
-                              .slopes = {slopes.mutable_data_ptr(), slopes.size(1)},
-                              .losses = losses.mutable_data_ptr<float>(),
-                              .count = problem.m,
-                              .classes = classes},
-      fused->plan.gpu, stream);
+  launch_job(cross_entropy::TileSums{.rows = rows.data(),
+                                     .tile_sums = tile_sums.data(),
+                                     .slopes = {slopes.mutable_data_ptr(), slopes.size(1)},
+                                     .losses = losses.mutable_data_ptr<float>(),
+                                     .count = problem.m,
+                                     .classes = classes},
+             device);
   if (is_recording()) record_direct_call(call, checked, outputs, {report(fused->plan)});
   return true;
 }

@@ -1,12 +1,9 @@
 #include "ops/cross_entropy/rounded_product.h"
 
 #include <ATen/ops/mul.h>
-#include <c10/cuda/CUDAGuard.h>
-
 #include "ops/autograd/unwatched.h"
 #include "ops/backend/cuda.h"
 #include "ops/check/check.h"
-#include "runtime/run.h"
 
 namespace tcmm::ops {
 namespace {
@@ -26,8 +23,6 @@ bool suit_kernel(const Tensor& tensor, const Tensor& factor, ScalarType dtype) {
 Tensor rounded_product(const Tensor& tensor, const Tensor& factor, ScalarType dtype) {
   Tensor result = tensor.new_empty_symint(tensor.sym_sizes(), tensor.options().dtype(dtype));
   if (!suit_kernel(tensor, factor, dtype)) return at::mul_out(result, tensor, factor);
-  const c10::DeviceIndex device = tensor.get_device();
-  const c10::cuda::CUDAGuard on_device(device);
   const scale_rows::Rows rows{.in = tensor.const_data_ptr(),
                               .factors = factor.const_data_ptr<float>(),
                               .factor_stride = factor.expand({tensor.size(0), 1}).stride(0),
@@ -36,7 +31,7 @@ Tensor rounded_product(const Tensor& tensor, const Tensor& factor, ScalarType dt
                               .columns = tensor.size(1),
                               .dtype = to_dtype(dtype),
                               .is_wide = tensor.scalar_type() == at::kFloat};
-  run(rows, usable_gpu(device), c10::cuda::getCurrentCUDAStream(device));
+  launch_job(rows, tensor.get_device());
   return result;
 }
 

@@ -2,19 +2,14 @@
 
 #include <ATen/core/Reduction.h>
 #include <ATen/ops/cross_entropy_loss.h>
-#include <c10/cuda/CUDAGuard.h>
-
 #include "ops/backend/cuda.h"
 #include "ops/check/check.h"
-#include "runtime/run.h"
 
 namespace tcmm::ops {
 namespace {
 
 void write_losses_on_gpu(const Loss& loss, const Tensor& logits, const Tensor& losses,
                          const Tensor& slopes) {
-  const c10::DeviceIndex device = logits.get_device();
-  const c10::cuda::CUDAGuard on_device(device);
   const auto aligned_rows = [](const Tensor& matrix) -> cross_entropy::AlignedRows {
     if (!matrix.defined()) return {};
     return {matrix.mutable_data_ptr(), matrix.stride(0)};
@@ -31,7 +26,7 @@ void write_losses_on_gpu(const Loss& loss, const Tensor& logits, const Tensor& l
                                  .smoothing = static_cast<float>(loss.label_smoothing),
                                  .softcap = static_cast<float>(loss.softcap.value_or(0)),
                                  .slope_scale = static_cast<float>(loss.slope_scale())};
-  run(rows, usable_gpu(device), c10::cuda::getCurrentCUDAStream(device));
+  launch_job(rows, logits.get_device());
 }
 
 void write_losses_on_cpu(const Loss& loss, const Tensor& logits, const Tensor& losses,

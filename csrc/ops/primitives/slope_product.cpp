@@ -1,7 +1,6 @@
 // `_slope_product`: a layer's input gradient, times the slope of the activation before that layer.
 // core/slope.h has the formula. Only the compile backend calls it, in a finished backward graph.
 #include <ATen/ops/sum.h>
-#include <c10/cuda/CUDAGuard.h>
 #include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
 #include <torch/library.h>
 
@@ -16,7 +15,6 @@
 #include "plan/fusions.h"
 #include "plan/layout.h"
 #include "plan/names.h"
-#include "runtime/run.h"
 
 namespace tcmm::ops {
 namespace {
@@ -40,7 +38,7 @@ struct SlopeTensors {
 };
 
 /// ATen's sum of so few columns takes several times as long.
-void add_up_rows(const Tensor& partial_sums, const Tensor& sums, const Gpu& gpu) {
+void add_up_rows(const Tensor& partial_sums, const Tensor& sums) {
   const int64_t columns = sums.size(0);
   const auto as_row = [&](const Tensor& tensor) {
     return packed(tensor.mutable_data_ptr(), Dtype::F32, 1, columns, {});
@@ -50,7 +48,7 @@ void add_up_rows(const Tensor& partial_sums, const Tensor& sums, const Gpu& gpu)
       .splits = static_cast<int>(partial_sums.size(0)),
       .split_stride = columns,
       .output = {.m = 1, .n = static_cast<int>(columns), .matrix = as_row(sums)}};
-  run(reduction, gpu, c10::cuda::getCurrentCUDAStream(sums.get_device()));
+  launch_job(reduction, sums.get_device());
 }
 
 bool try_one_kernel(Call call, const Checked& checked, const SlopeTensors& tensors) {
@@ -71,7 +69,7 @@ bool try_one_kernel(Call call, const Checked& checked, const SlopeTensors& tenso
                             .partial_sums = sums ? partial_sums.mutable_data_ptr<float>() : nullptr,
                             .activation = tensors.activation};
   if (!try_to_launch(fused->plan, device)) return false;
-  if (sums) add_up_rows(partial_sums, tensors.sums, fused->plan.gpu);
+  if (sums) add_up_rows(partial_sums, tensors.sums);
   if (is_recording()) {
     const std::string sequel =
         concat(name_of(tensors.activation), " slope", tensors.up.defined() ? ", gate" : "",
@@ -83,8 +81,6 @@ bool try_one_kernel(Call call, const Checked& checked, const SlopeTensors& tenso
 }
 
 void slope_on_gpu(const Call& call, const Checked& checked, SlopeTensors tensors) {
-  const c10::DeviceIndex device = call.a.get_device();
-  const c10::cuda::CUDAGuard on_device(device);
   tensors.z = as_aligned_array(tensors.z);
   if (tensors.up.defined()) tensors.up = as_aligned_array(tensors.up);
   if (try_one_kernel(call, checked, tensors)) return;
@@ -98,7 +94,7 @@ void slope_on_gpu(const Call& call, const Checked& checked, SlopeTensors tensors
                                      .count = tensors.z.numel(),
                                      .dtype = to_dtype(checked.out_dtype),
                                      .activation = tensors.activation};
-  run(arrays, usable_gpu(device), c10::cuda::getCurrentCUDAStream(device));
+  launch_job(arrays, call.a.get_device());
   tensors.sum_columns();
 }
 
