@@ -57,17 +57,16 @@ std::optional<FusedPlan> plan_with_slope(const Problem& plain, bool gated, const
 std::optional<FusedPlan> plan_with_exponentials(const Problem& logits, const Gpu& gpu) {
   // Unlike a separate pass it sees unrounded logits, and sizes decide between the two.
   if (logits.options.batch_invariant || logits.out.dtype != Dtype::BF16) return std::nullopt;
+  Pass pass = make_pass(logits);
+  OutputAccess& output = pass.task.output;
+  if (!output.fits_registers) return std::nullopt;  // As when TMA cannot write the kept logits
   Problem padded = logits;
   padded.n = round_up(logits.n, kLineAlignment / size_of(Dtype::BF16));
-  if (padded.n != logits.n && logits.epilogue.preactivation.present()) return std::nullopt;
   padded.epilogue.preactivation = {};
   const Pass alone = make_plan(padded, gpu).main;
   if (!is_one_aligned_product(alone)) return std::nullopt;
   const double unfused =
       ranked_microseconds(alone.task, alone.choice, gpu) + pass_microseconds(alone.task, 2);
-  Pass pass = make_pass(logits);
-  OutputAccess& output = pass.task.output;
-  if (!output.fits_registers) return std::nullopt;
   output.aligned = output.activates = output.exponentiates = true;
   return plan_if_faster(pass, unfused, gpu);
 }

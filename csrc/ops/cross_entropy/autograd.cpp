@@ -51,7 +51,8 @@ PerLossInput<Tensor> gradients_from_slopes(const Loss& loss, const Tensor& padde
     return rounded_product(wide, factor, dtype);
   };
 
-  const Tensor column = loss.with_row_factors(tokens.column, padded_slopes);
+  const Tensor factors = loss.row_factors(padded_slopes);
+  const Tensor column = optional_product(factors, tokens.column);
   PerLossInput<Tensor> result;
   if (wanted[0]) result[0] = scaled_product(slopes, loss.weight, column);
   if (wanted[1] && dtype == at::kHalf) {
@@ -63,7 +64,7 @@ PerLossInput<Tensor> gradients_from_slopes(const Loss& loss, const Tensor& padde
         {.a = slopes.t(), .b = rounded_product(loss.x, column, dtype), .options = loss.options});
   }
   if (wanted[2]) {
-    const Tensor shares = loss.with_row_factors(tokens.ratios, padded_slopes).to(dtype);
+    const Tensor shares = optional_product(factors, tokens.ratios).to(dtype);
     result[2] = scaled_product(slopes.t(), shares, tokens.largest).squeeze(1);
   }
   return result;

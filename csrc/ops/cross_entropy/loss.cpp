@@ -7,11 +7,14 @@
 
 namespace tcmm::ops {
 
-Tensor Loss::with_row_factors(const Tensor& column, const Tensor& padded_slopes) const {
-  if (!has_row_factors()) return column;
-  const Tensor factors =
-      padded_slopes.slice(1, -cross_entropy::kFactorTerms).sum(1, /*keepdim=*/true, at::kFloat);
-  return column.defined() ? factors.mul(column) : factors;
+Tensor Loss::row_factors(const Tensor& padded_slopes) const {
+  if (!has_row_factors()) return {};
+  return padded_slopes.slice(1, -cross_entropy::kFactorTerms).sum(1, /*keepdim=*/true, at::kFloat);
+}
+
+Tensor optional_product(const Tensor& left, const Tensor& right) {
+  if (!left.defined()) return right;
+  return right.defined() ? left.mul(right) : left;
 }
 
 void check_loss(const Loss& loss) {

@@ -30,8 +30,8 @@ struct Loss {
   /// Only bfloat16 slopes may be left unscaled: see kernels/cross_entropy/tiled_rows.h.
   bool has_row_factors() const { return x.scalar_type() == at::kBFloat16; }
 
-  /// `column`, which is optional, times the factor of each row of slopes.
-  Tensor with_row_factors(const Tensor& column, const Tensor& padded_slopes) const;
+  /// A float32 column, or undefined if there are none.
+  Tensor row_factors(const Tensor& padded_slopes) const;
 
   /// The most bytes of logits to hold at once. On the CPU, ATen makes several float32 copies.
   int64_t logits_budget() const { return x.is_cpu() ? 50'000'000 : 1'000'000'000; }
@@ -48,6 +48,9 @@ struct Loss {
     return part;
   }
 };
+
+/// An undefined tensor counts as 1.
+Tensor optional_product(const Tensor& left, const Tensor& right);
 
 /// Refuses bad arguments. `x` may have any number of token dimensions, and sizes may be symbolic.
 void check_loss(const Loss& loss);

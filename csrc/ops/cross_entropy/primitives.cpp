@@ -125,8 +125,9 @@ void write_gradients(const Loss& loss, const Tensor& ratios, PerLossInput<bool> 
     const Tensor slopes = buffer.narrow(1, 0, loss.weight.size(0));
     write_losses_at_once(part, losses.narrow(0, first, count), buffer, {});
 
-    const Tensor shares = loss.with_row_factors(
-        ratios.defined() ? ratios.narrow(0, first, count).unsqueeze(1) : ratios, buffer);
+    const Tensor factors = loss.row_factors(buffer);
+    const Tensor shares = optional_product(
+        factors, ratios.defined() ? ratios.narrow(0, first, count).unsqueeze(1) : ratios);
     const auto add_over_tokens = [&](const Tensor& sum, Tensor rows) {
       if (shares.defined()) rows = rounded_product(rows, shares, rows.scalar_type());
       const Call call{
@@ -136,7 +137,7 @@ void write_gradients(const Loss& loss, const Tensor& ratios, PerLossInput<bool> 
     if (wanted[0]) {
       const Tensor of_x = gradients[0].narrow(0, first, count);
       multiply_into(of_x, {.a = slopes, .b = loss.weight, .alpha = alpha}, loss);
-      if (loss.has_row_factors()) of_x.mul_(loss.with_row_factors({}, buffer));
+      if (factors.defined()) of_x.mul_(factors);
     }
     if (wanted[1]) add_over_tokens(gradients[1], part.x);
     if (wanted[2]) add_over_tokens(gradients[2].unsqueeze(1), loss.x.new_ones({count, 1}));

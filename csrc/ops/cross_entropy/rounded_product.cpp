@@ -1,6 +1,7 @@
 #include "ops/cross_entropy/rounded_product.h"
 
 #include <ATen/ops/mul.h>
+
 #include "ops/autograd/unwatched.h"
 #include "ops/backend/cuda.h"
 #include "ops/check/check.h"
@@ -19,7 +20,7 @@ bool suit_kernel(const Tensor& tensor, const Tensor& factor, ScalarType dtype) {
 
 }  // namespace
 
-// ATen's kernel for mixed dtypes gives the same bits, at a third of the bandwidth.
+// ATen's kernel for mixed dtypes gives the same bits, but is not vectorised.
 Tensor rounded_product(const Tensor& tensor, const Tensor& factor, ScalarType dtype) {
   Tensor result = tensor.new_empty_symint(tensor.sym_sizes(), tensor.options().dtype(dtype));
   if (!suit_kernel(tensor, factor, dtype)) return at::mul_out(result, tensor, factor);

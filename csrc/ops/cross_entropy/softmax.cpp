@@ -2,6 +2,7 @@
 
 #include <ATen/core/Reduction.h>
 #include <ATen/ops/cross_entropy_loss.h>
+
 #include "ops/backend/cuda.h"
 #include "ops/check/check.h"
 

@@ -37,7 +37,7 @@ struct SlopeTensors {
   }
 };
 
-/// ATen's sum of so few columns takes several times as long.
+/// Our reduction spreads so few columns over many threads, and its launch overlaps the product.
 void add_up_rows(const Tensor& partial_sums, const Tensor& sums) {
   const int64_t columns = sums.size(0);
   const auto as_row = [&](const Tensor& tensor) {
@@ -61,8 +61,8 @@ bool try_one_kernel(Call call, const Checked& checked, const SlopeTensors& tenso
       plan_with_slope(problem, tensors.up.defined(), usable_gpu(device));
   if (!fused) return false;
 
-  Tensor partial_sums = kCudaBackend.allocate({sums ? partial_sum_rows(problem.m) : 0, problem.n},
-                                              at::kFloat, call.a);
+  const Tensor partial_sums = kCudaBackend.allocate(
+      {sums ? partial_sum_rows(problem.m) : 0, problem.n}, at::kFloat, call.a);
   fused->plan.main.slope = {.z = tensors.z.const_data_ptr(),
                             .up = tensors.up_data(),
                             .up_grad = tensors.up_grad_data(),

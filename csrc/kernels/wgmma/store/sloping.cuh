@@ -60,7 +60,7 @@ class TileStore<Store::Sloping, C> {
   }
 
   /// A loop, so that an activation's long code is emitted only once. The boxes that are left move
-  /// forward through the registers, which is quicker than branching to pick one.
+  /// forward through the registers, so that no branch is needed to pick one.
   template <class Function, bool kGated, bool kBfloat>
   TCMM_DEVICE void finish(Pairs (&products)[kBoxes], const Position& at) {
     const Layout layout{lane_index_here()};
