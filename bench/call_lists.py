@@ -1,4 +1,4 @@
-"""The rows of the `calls` group: fixed ones, then ones drawn from the seed."""
+"""The rows of the `calls` group and of grouped products: fixed ones, then drawn ones."""
 
 from dataclasses import replace
 
@@ -6,11 +6,13 @@ from bench.calls import ProductCall, layer
 from bench.draws import WEIGHTS, Draws
 from bench.measurements.many_shapes import ManyShapes
 from bench.method.inputs import POSITIVE_DATA
+from bench.mixtures import RAGGED_AND_CONTIGUOUS, TRAINING, GroupedCall, Groups, grouped_calls
 from bench.shapes import LAYOUTS, Shape
 
 SWEEP_CALLS = 150
 DISTINCT_SHAPES = 1500
 EPILOGUES = ("addmm_", "addmm", "residual", "wide")
+FINE_GROUPS = Groups(128, 32768, 2048, 768)
 
 
 def fixed(form: str, dtype: str, layout: str, *sizes: int) -> ProductCall:
@@ -119,3 +121,23 @@ def sweep_calls(seed: int, dtype: str, precision: str | None = None) -> list[Pro
         calls += [fixed("linear", dtype, "NT", 8192, 3072, k) for k in (16, 32, 64)]
         calls.append(fixed("broadcast", dtype, "NN", 256, 4, 4, 4))
     return calls + Draws("sweep", seed, dtype, precision).sweep(SWEEP_CALLS - len(calls))
+
+
+def bf16_groups(seed: int) -> list[GroupedCall]:
+    shapes = [
+        Groups(8, 16384, 14336, 4096),
+        Groups(64, 32768, 2048, 2048),
+        FINE_GROUPS,
+        Groups(128, 256, 1536, 2048),
+        *Draws("groups", seed, "bfloat16").groups(8),
+    ]
+    return grouped_calls(TRAINING, "bfloat16", shapes)
+
+
+def other_groups(seed: int) -> list[GroupedCall]:
+    calls = []
+    for dtype in ("float16", "float32", "bfloat16"):
+        kinds = RAGGED_AND_CONTIGUOUS if dtype == "bfloat16" else TRAINING
+        shapes = [FINE_GROUPS, *Draws("other groups", seed, dtype).groups(1)]
+        calls += grouped_calls(kinds, dtype, shapes)
+    return calls

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import cycle, islice
 
 from bench.calls import ProductCall, layer
+from bench.mixtures import MIXTURES, Groups
 from bench.shapes import LAYOUTS, Shape
 
 # The hidden width, the MLP's inner width, and the width of q, k and v together
@@ -57,6 +58,12 @@ MOST_BYTES = 500_000_000
 LONGEST_SECONDS = 2e-3
 LONGEST_SECONDS_IN_SWEEP = 5e-4
 RATES = {"bfloat16": 700e12, "tf32": 300e12, "float32": 50e12, "float64": 60e12, "complex64": 50e12}
+RATES["float16"] = RATES["bfloat16"]
+MOST_GROUPED_BYTES = 6_000_000_000
+LONGEST_GROUPED_SECONDS = 4e-3
+
+ROWS_OF_GROUP = (4, 4096)  # On average
+SKEWS = (0.2, 1.2)
 
 MOST_LOGITS = 1_300_000_000  # Several rows are compiled at once, and the peer holds all its logits
 
@@ -123,6 +130,26 @@ class Draws(random.Random):
         for index, (width, vocabulary) in enumerate(self.sample(list(HEADS.values()), count)):
             tokens = self.size(4096, min(32768, MOST_LOGITS // vocabulary), 256)
             drawn.append((tokens if index % 2 else tokens | 1, width, vocabulary))
+        return drawn
+
+    def groups(self, count: int) -> list[Groups]:
+        """A gate-up or a down product, each of another model, from the most rows to the fewest."""
+        fewest, most = ROWS_OF_GROUP
+        unused = list(MIXTURES.values())
+        drawn: list[Groups] = []
+        while len(drawn) < count:
+            experts, _, hidden, inner = mixture = self.choice(unused)
+            # Each shape has its own part of the range, so that a few of them cover it.
+            mean = most * (fewest / most) ** ((len(drawn) + self.random()) / count)
+            n, k = self.choice(((2 * inner, hidden), (hidden, inner)))
+            groups = Groups(experts, round(experts * mean) | 1, n, k, self.uniform(*SKEWS))
+            dense = groups.dense(self.dtype)
+            if (
+                dense.flops <= RATES[self.dtype] * LONGEST_GROUPED_SECONDS
+                and groups.elements(experts) * dense.torch_dtype.itemsize <= MOST_GROUPED_BYTES
+            ):
+                unused.remove(mixture)
+                drawn.append(groups)
         return drawn
 
     def thin(self, count: int) -> list[ProductCall]:

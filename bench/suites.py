@@ -9,11 +9,13 @@ import torch
 
 from bench import call_lists
 from bench.draws import Draws
-from bench.measurements import accuracy, compiled, encoders, fused, models
+from bench.measurements import accuracy, compiled, encoders, experts, fused, models
+from bench.measurements.expert_layers import LAYERS, ExpertLayer
+from bench.measurements.grouped import measure_grouped
 from bench.measurements.many_shapes import measure_many_shapes
 from bench.measurements.overridden import measure_call
 from bench.measurements.products import measure_host_time, measure_product
-from bench.measurements.programs import CrossEntropy, TrainingWithLogits, Workload
+from bench.measurements.programs import CrossEntropy, ExpertTraining, TrainingWithLogits, Workload
 from bench.measurements.settings import Measure, Settings
 from bench.measurements.workloads import Decoding, Training
 from bench.method.card import Card
@@ -22,6 +24,7 @@ from bench.shapes import Shape, shape_class, sweep
 
 SWEEP_SHARE_OF_BUDGET = 1 / 6
 COMPILED_SHARE_OF_BUDGET = 10  # The gains are a few percent, and timing is cheap beside compiling
+LAYER_SHARE_OF_BUDGET = 2  # It has three or four candidates
 
 
 @dataclass(frozen=True)
@@ -225,6 +228,40 @@ def compiled_suites(seed: int) -> dict[str, Suite]:
     }
 
 
+def mixture_suites(seed: int) -> dict[str, Suite]:
+    def layers(use: str, tokens: dict[str, list[int]], geomean: float, worst: float) -> Suite:
+        workloads = [ExpertLayer(model, use, n, seed) for model in LAYERS for n in tokens[model]]
+        return Suite(
+            each(experts.measure_layer, workloads),
+            geomean,
+            worst,
+            share_of_budget=LAYER_SHARE_OF_BUDGET,
+            cost_limits={} if use == "decode" else {PEAK: 1},
+            prepare=partial(experts.compile_layers, workloads),
+        )
+
+    draws = Draws("tokens", seed, "bfloat16")
+    many = {model: [4096, draws.size(4096, 16383) | 1, 16384] for model in LAYERS}
+    few = {model: [1, 2, 4, 8, 16] for model in LAYERS}
+    model = ExpertTraining("qwen3-moe", 4, 2048, torch.bfloat16)
+    return {
+        "grouped": Suite(each(measure_grouped, call_lists.bf16_groups(seed)), 1.12, 0.98),
+        "grouped-others": Suite(each(measure_grouped, call_lists.other_groups(seed))),
+        "experts": layers("forward", many, 1.3, 1.15),
+        "experts-training": layers("training", many, 1.3, 1.15),
+        "experts-decode": layers("decode", few, 1.35, 1.1),
+        "experts-model": Suite(
+            [
+                *each(compiled.measure_compiled, [model]),
+                (f"{model} eager", partial(experts.measure_eager_model, model)),
+            ],
+            share_of_budget=COMPILED_SHARE_OF_BUDGET,
+            cost_limits={PEAK: 1},
+            prepare=partial(compiled.compile_cold, [model]),
+        ),
+    }
+
+
 def suite_groups(seed: int) -> dict[str, dict[str, Suite]]:
     return {
         "half": half_precision_suites(),
@@ -235,6 +272,7 @@ def suite_groups(seed: int) -> dict[str, dict[str, Suite]]:
         "models": model_suites(),
         "calls": call_suites(seed),
         "compiled": compiled_suites(seed),
+        "moe": mixture_suites(seed),
     }
 
 

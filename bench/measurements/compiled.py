@@ -44,7 +44,7 @@ def compiled_form(name: str, workload: Workload, settings: Settings, function: F
 def step_of(name: str, workload: Workload, settings: Settings, program: Program) -> Call:
     if name == OURS and program.direct:
         return partial(program.step, partial(program.direct, **settings.options))
-    return partial(program.step, compiled_form(name, workload, settings, program.function))
+    return partial(program.step, compiled_form(name, workload, settings, program.function_of(name)))
 
 
 def first_step(name: str, workload: Workload, settings: Settings, card: Card) -> Call:
@@ -81,7 +81,7 @@ def compile_missing(
 @forgetting_graphs()
 def measure_compiled(workload: Workload, card: Card, settings: Settings) -> Row:
     program = start_program(workload, card.device)
-    row = Row()
+    compiling = {}
 
     def ready(name: str) -> Call:
         step = step_of(name, workload, settings, program)
@@ -89,7 +89,7 @@ def measure_compiled(workload: Workload, card: Card, settings: Settings) -> Row:
         with caching_in(folder):
             step()
         if settings.jobs and (seconds := cold_seconds(folder)):
-            row.figures[f"{COMPILING} {name}"] = seconds
+            compiling[f"{COMPILING} {name}"] = seconds
         return step
 
     def time(steps: Mapping[str, Call]) -> dict[str, float]:
@@ -105,15 +105,22 @@ def measure_compiled(workload: Workload, card: Card, settings: Settings) -> Row:
         return time({OURS: steps[OURS], AUTOTUNED: step})
 
     steps = {name: ready(name) for name in (OURS, COMPILED)}
-    gap = require_agreement(steps[OURS](), steps[COMPILED](), program.tolerance)
-    row.figures["largest gap %"] = 100 * gap
-    gc.collect()
-    for name, step in steps.items():
-        row.figures[f"{PEAK} {name}"] = card.peak_bytes(step) / 1e9
+    row = compare_steps(steps, program.tolerance, card)
     row.seconds = time(steps)
     row.config = share_on_tcmm(steps[OURS])
     if settings.compile:
         add_further_peer(row, AUTOTUNED, time_autotuned)
+    row.figures |= compiling
+    return row
+
+
+def compare_steps(steps: Mapping[str, Call], tolerance: float, card: Card) -> Row:
+    """Checks the first step's results against the second's, and notes each one's peak memory."""
+    ours, theirs, *_ = steps.values()
+    row = Row(figures={"largest gap %": 100 * require_agreement(ours(), theirs(), tolerance)})
+    gc.collect()
+    for name, step in steps.items():
+        row.figures[f"{PEAK} {name}"] = card.peak_bytes(step) / 1e9
     return row
 
 

@@ -1,7 +1,7 @@
 """For each workload of the `compiled` group: what torch.compile is given, and the step on it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,11 +17,14 @@ from bench.measurements.workloads import (
     Training,
     drop_attention_mask,
     loss_and_gradients,
+    with_experts,
 )
+from bench.report.results import OURS
 
 Form = Callable[..., Any]
 
 GRADIENT_TOLERANCE = 0.1  # For each parameter: the two runs round differently in every layer
+ROUTED_TOLERANCE = 0.3  # Rounding also sends some tokens to another expert
 CROSS_ENTROPY_TOLERANCE = 0.02
 LOGIT_SPREAD = 3  # A flatter softmax would vanish in the gradients beside the target's term
 
@@ -32,6 +35,10 @@ class Program:
     step: Callable[[Form], dict[str, torch.Tensor]]  # Takes a form of `function`; names its results
     tolerance: float
     direct: Form | None = None  # tcmm's form, if it is not the compiled one
+    adapted: Form | None = None  # What tcmm's backend is given, if not `function`
+
+    def function_of(self, name: str) -> Form:
+        return self.adapted if self.adapted and name == OURS else self.function
 
 
 class OnlyLoss(NamedTuple):
@@ -48,6 +55,19 @@ class TrainingWithLogits(Training):
 
     def __str__(self) -> str:
         return f"{super().__str__()} with logits"
+
+
+class ExpertTraining(Training):
+    """A mixture of experts. tcmm's side also has `experts_implementation="tcmm"`."""
+
+    def program(self, device: str) -> Program:
+        trainer, tokens = self.start(device)
+        # Attention's mean would swamp the small embeddings of a new model, and send every token
+        # to the same few experts.
+        torch.nn.init.normal_(trainer.model.get_input_embeddings().weight)
+        program = training(trainer, tokens)
+        adapted = returning_only_loss(with_experts(trainer.model, OURS))
+        return replace(program, tolerance=ROUTED_TOLERANCE, adapted=adapted)
 
 
 def stock_cross_entropy(x: torch.Tensor, weight: torch.Tensor, target: torch.Tensor) -> Any:
@@ -91,6 +111,8 @@ def training(trainer: Trainer, inputs: torch.Tensor, logits: bool = False) -> Pr
 def start_program(workload: Workload, device: str) -> Program:
     if isinstance(workload, CrossEntropy):
         return workload.start(device)
+    if isinstance(workload, ExpertTraining):
+        return workload.program(device)
     if isinstance(workload, Training):
         return training(*workload.start(device), logits=isinstance(workload, TrainingWithLogits))
     if isinstance(workload, VitTraining):

@@ -1,5 +1,6 @@
 """Real architectures from `transformers`, with random weights, and the steps that run on them."""
 
+import copy
 import gc
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -19,6 +20,15 @@ LLAMA = {"model_type": "llama", "num_key_value_heads": 8, "vocab_size": 128256}
 QWEN3 = {"model_type": "qwen3", "num_key_value_heads": 8, "vocab_size": 151936, "head_dim": 128}
 # SDPA cannot cap attention's scores. The cap on the logits stays.
 GEMMA2 = {"model_type": "gemma2", "attn_logit_softcapping": None}
+QWEN3_MOE = QWEN3 | {
+    "model_type": "qwen3_moe",
+    "num_key_value_heads": 4,
+    "num_experts": 128,
+    "num_experts_per_tok": 8,
+    "moe_intermediate_size": 768,
+    "norm_topk_prob": True,
+    "experts_implementation": "grouped_mm",
+}
 TIED = {"tie_word_embeddings": True}
 
 
@@ -39,6 +49,7 @@ CONFIGS: dict[str, dict[str, Any]] = {
     "qwen3-1024": QWEN3 | TIED | sizes(1024, 3072, 16, 12),
     "qwen3-2560": QWEN3 | TIED | sizes(2560, 9728, 32, 12),
     "qwen3-4096": QWEN3 | sizes(4096, 12288, 32, 4),
+    "qwen3-moe": QWEN3_MOE | sizes(2048, 6144, 32, 2),
     "gemma2-2304": GEMMA2 | sizes(2304, 9216, 8, 4),
     "neox-1024": {"model_type": "gpt_neox", "vocab_size": 50304, **sizes(1024, 4096, 16, 6)},
     "bert": {},  # The defaults of these two are the base models
@@ -76,6 +87,14 @@ def drop_attention_mask(model: Any) -> None:
     model.set_attn_implementation("unmasked")
 
 
+def with_experts(module: Any, implementation: str) -> Any:
+    """A twin of a model or of its expert layer, which shares its weights."""
+    shared = {id(tensor): tensor for tensor in (*module.parameters(), *module.buffers())}
+    twin = copy.deepcopy(module, shared)
+    twin.config._experts_implementation = implementation
+    return twin
+
+
 def random_tokens(model: Any, *size: int) -> torch.Tensor:
     """Tokens that follow Zipf's law. Unlike uniform ones, they let the loss fall."""
     ranks = model.config.vocab_size ** torch.rand(size, device=model.device)
@@ -83,12 +102,17 @@ def random_tokens(model: Any, *size: int) -> torch.Tensor:
     return tokens
 
 
+def named_gradients(
+    output: torch.Tensor, leaves: Mapping[str, torch.Tensor], grad: torch.Tensor | None = None
+) -> dict[str, torch.Tensor]:
+    gradients = torch.autograd.grad(output, list(leaves.values()), grad)
+    return {f"gradient of {name}": value for name, value in zip(leaves, gradients, strict=True)}
+
+
 def loss_and_gradients(
     loss: torch.Tensor, leaves: Mapping[str, torch.Tensor]
 ) -> dict[str, torch.Tensor]:
-    gradients = torch.autograd.grad(loss, list(leaves.values()))
-    names = [f"gradient of {name}" for name in leaves]
-    return {LOSS: loss.detach(), **dict(zip(names, gradients, strict=True))}
+    return {LOSS: loss.detach(), **named_gradients(loss, leaves)}
 
 
 class Trainer:

@@ -1,7 +1,7 @@
 """Random operands. Timing rotates through several sets, so that only small ones stay in L2."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
@@ -21,23 +21,24 @@ def random_values(count: int, dtype: torch.dtype, device: str) -> torch.Tensor:
     return bits.view(dtype)
 
 
-def operand_sets(
-    shape: Shape, device: str, weights: int = 1, addend: bool = False
+def random_sets(
+    tensors: Sequence[tuple[Sequence[int], str]],
+    dtype: torch.dtype,
+    device: str,
+    bytes_of_set: int | None = None,
 ) -> list[tuple[torch.Tensor, ...]]:
-    """Tuples of an `a`, `weights` different `b`s and any addend: views into one random buffer."""
-    dtype = shape.torch_dtype
-    matrices = [(shape.m, shape.k, shape.layout[0])]
-    matrices += [(shape.k, shape.n, shape.layout[1])] * weights
-    matrices += [(shape.m, shape.n, "N")] * addend
-    sizes = [shape.batch * rows * columns for rows, columns, _ in matrices]
+    """Views into one random buffer. A tensor is given by its shape, and T if it is transposed.
+
+    `bytes_of_set` is what a call on one set moves through L2, by default all of the set.
+    """
+    sizes = [math.prod(shape) for shape, _ in tensors]
     slots = [size + -size % (ALIGNMENT_BYTES // dtype.itemsize) for size in sizes]
-    sets = min(math.ceil(ROTATION_BYTES / (sum(sizes) * dtype.itemsize)), MOST_SETS)
+    sets = min(math.ceil(ROTATION_BYTES / (bytes_of_set or sum(sizes) * dtype.itemsize)), MOST_SETS)
     buffer = random_values(sets * sum(slots), dtype, device).view(sets, -1)
 
-    batch = (shape.batch,) if shape.batch > 1 else ()
     operands = []
-    for slot, size, (rows, columns, layout) in zip(
-        buffer.split(slots, dim=1), sizes, matrices, strict=True
+    for slot, size, ((*batch, rows, columns), layout) in zip(
+        buffer.split(slots, dim=1), sizes, tensors, strict=True
     ):
         if layout == "T":
             stack = slot[:, :size].view(sets, *batch, columns, rows).mT
@@ -45,6 +46,17 @@ def operand_sets(
             stack = slot[:, :size].view(sets, *batch, rows, columns)
         operands.append(stack.unbind())
     return list(zip(*operands, strict=True))
+
+
+def operand_sets(
+    shape: Shape, device: str, weights: int = 1, addend: bool = False
+) -> list[tuple[torch.Tensor, ...]]:
+    """Tuples of an `a`, `weights` different `b`s and any addend."""
+    batch = (shape.batch,) if shape.batch > 1 else ()
+    tensors = [((*batch, shape.m, shape.k), shape.layout[0])]
+    tensors += [((*batch, shape.k, shape.n), shape.layout[1])] * weights
+    tensors += [((*batch, shape.m, shape.n), "N")] * addend
+    return random_sets(tensors, shape.torch_dtype, device)
 
 
 def make_softmax(spread: float, *operands: torch.Tensor) -> None:

@@ -1,8 +1,11 @@
 import functools
 import time
+import weakref
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
+import torch
 
 import torch_tcmm
 from bench import shapes, suites
@@ -48,6 +51,27 @@ class CpuCard(Card):
 @pytest.fixture
 def card():
     return CpuCard()
+
+
+@pytest.fixture
+def compiles(monkeypatch):
+    """Stands in for the backends, which are slow on the CPU, and lists what they are given."""
+    calls = []
+
+    def compile_function(function, compile=torch.compile, **keywords):
+        call = SimpleNamespace(keywords=keywords, graphs=[], outputs=[], weights=[])
+        calls.append(call)
+
+        def backend(graph, inputs):
+            call.graphs.append(graph.code)
+            call.outputs.append(len(graph.graph.output_node().args[0]))
+            call.weights += [weakref.ref(x) for x in inputs if isinstance(x, torch.nn.Parameter)]
+            return graph
+
+        return compile(function, backend=backend, dynamic=False)
+
+    monkeypatch.setattr(torch, "compile", compile_function)
+    return calls
 
 
 def shrunk_class(name):

@@ -3,12 +3,9 @@
 import fcntl
 import gc
 import os
-import weakref
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
-import torch
 from torch._dynamo.utils import counters
 from torch._inductor.runtime.benchmarking import benchmarker
 
@@ -50,27 +47,6 @@ def tiny_models(monkeypatch):
     shrink(workloads.Training, batch=2, length=8)
     shrink(programs.BertInference, batch=2, length=8)
     monkeypatch.setattr(models, "LOSS_STEPS", 3)
-
-
-@pytest.fixture
-def compiles(monkeypatch):
-    """Stands in for the backends, which are slow on the CPU, and lists what they are given."""
-    calls = []
-
-    def compile_function(function, compile=torch.compile, **keywords):
-        call = SimpleNamespace(keywords=keywords, graphs=[], outputs=[], weights=[])
-        calls.append(call)
-
-        def backend(graph, inputs):
-            call.graphs.append(graph.code)
-            call.outputs.append(len(graph.graph.output_node().args[0]))
-            call.weights += [weakref.ref(x) for x in inputs if isinstance(x, torch.nn.Parameter)]
-            return graph
-
-        return compile(function, backend=backend, dynamic=False)
-
-    monkeypatch.setattr(torch, "compile", compile_function)
-    return calls
 
 
 @pytest.mark.usefixtures("tiny_models")
