@@ -3,7 +3,16 @@
 from torch_tcmm import integrations, nn  # noqa: F401
 from torch_tcmm._library import BUILD_INFO as _BUILD_INFO
 from torch_tcmm.convert import convert, revert
-from torch_tcmm.functional import addmm, addmm_, gated_linear, linear, linear_cross_entropy, matmul
+from torch_tcmm.functional import (
+    addmm,
+    addmm_,
+    experts,
+    gated_linear,
+    grouped_mm,
+    linear,
+    linear_cross_entropy,
+    matmul,
+)
 from torch_tcmm.overriding import disable, enable, override
 from torch_tcmm.plans import Plan, explain
 from torch_tcmm.recording import record
@@ -19,8 +28,10 @@ __all__ = [
     "convert",
     "disable",
     "enable",
+    "experts",
     "explain",
     "gated_linear",
+    "grouped_mm",
     "linear",
     "linear_cross_entropy",
     "load_tuning",

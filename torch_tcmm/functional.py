@@ -223,6 +223,91 @@ def linear_cross_entropy(
     return result
 
 
+def grouped_mm(
+    a: Tensor,
+    b: Tensor,
+    offs: Tensor,
+    bias: Tensor | None = None,
+    *,
+    out_dtype: torch.dtype | None = None,
+    precision: str | None = None,
+    kernel: str | None = None,
+    batch_invariant: bool | None = None,
+) -> Tensor:
+    """Returns a product for each of G groups, which divide a dimension of size T among them.
+
+    ``offs`` is int32, on the operands' device, and holds each group's end. What lies past the last
+    one is never used, and gives zeros. The rest is as for ``matmul``.
+
+    =============  =============  =============  ==========
+    ``a``          ``b``          Result         ``bias``
+    =============  =============  =============  ==========
+    ``[T, K]``     ``[G, K, N]``  ``[T, N]``     ``[G, N]``
+    ``[M, T]``     ``[T, N]``     ``[G, M, N]``  ``[G, N]``
+    ``[G, M, K]``  ``[K, T]``     ``[M, T]``     ``[G, M]``
+    =============  =============  =============  ==========
+    """
+    result: Tensor = ops.grouped_mm.default(
+        a,
+        b,
+        offs,
+        bias,
+        out_dtype=out_dtype,
+        precision=precision,
+        kernel=kernel,
+        batch_invariant=batch_invariant,
+    )
+    return result
+
+
+def experts(
+    x: Tensor,
+    gate_up_weight: Tensor,
+    down_weight: Tensor,
+    index: Tensor,
+    weight: Tensor,
+    *,
+    activation: str = "silu",
+    precision: str | None = None,
+    kernel: str | None = None,
+    batch_invariant: bool | None = None,
+) -> Tensor:
+    """Returns each token's sum of ``weight * down(activation(gate(x)) * up(x))`` over its experts.
+
+    Args:
+        x: ``[T, H]``, the tokens.
+        gate_up_weight: ``[E, 2 * I, H]``, with each expert's gate before its up projection.
+        down_weight: ``[E, H, I]``.
+        index: ``[T, k]``, each token's experts, in int32 or int64. One of E or more is skipped.
+        weight: ``[T, k]``, their shares, in the dtype of ``x`` or float32.
+        activation: As for ``linear``.
+        precision: How float32 is multiplied.
+        kernel: A kernel family to force.
+        batch_invariant: Whether a token's bits must be independent of the other tokens.
+    """
+    result: Tensor = ops.experts.default(
+        x,
+        gate_up_weight,
+        down_weight,
+        index,
+        weight,
+        activation=activation,
+        precision=precision,
+        kernel=kernel,
+        batch_invariant=batch_invariant,
+    )
+    return result
+
+
 # TorchScript cannot compile keyword-only defaults, so it calls the operators in place of these.
-for _function in (matmul, addmm, addmm_, linear, gated_linear, linear_cross_entropy):
+for _function in (
+    matmul,
+    addmm,
+    addmm_,
+    linear,
+    gated_linear,
+    linear_cross_entropy,
+    grouped_mm,
+    experts,
+):
     _register_builtin(_function, f"tcmm::{_function.__name__}")

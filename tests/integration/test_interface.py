@@ -16,6 +16,7 @@ PRIVATE_OPTIONS = "str? precision=None, str? kernel_name=None, bool? batch_invar
 SCALARS = "Scalar beta=1, Scalar alpha=1"
 DTYPE = "ScalarType? out_dtype=None"
 LOSS_INPUTS = "Tensor x, Tensor weight, Tensor target, Tensor? bias=None"
+GROUPED_INPUTS = "Tensor a, Tensor b, Tensor offs, Tensor? bias=None"
 LOSS_TERMS = "int ignore_index=-100, float label_smoothing=0., float? softcap=None"
 
 SCHEMAS = {
@@ -29,6 +30,9 @@ SCHEMAS = {
     f'str activation="silu", {DTYPE}, {OPTIONS}) -> Tensor',
     f'linear_cross_entropy({LOSS_INPUTS}, *, str reduction="mean", {LOSS_TERMS}, {OPTIONS}) '
     "-> Tensor",
+    f"grouped_mm({GROUPED_INPUTS}, *, {DTYPE}, {OPTIONS}) -> Tensor",
+    "experts(Tensor x, Tensor gate_up_weight, Tensor down_weight, Tensor index, Tensor weight, *, "
+    f'str activation="silu", {OPTIONS}) -> Tensor',
     "_product(Tensor a, Tensor b, Tensor? c=None, *, "
     f"{SCALARS}, bool? wide=None, {PRIVATE_OPTIONS}) -> Tensor",
     f"_product_into(Tensor(a!) c, Tensor a, Tensor b, *, {SCALARS}, {PRIVATE_OPTIONS}) -> ()",
@@ -39,6 +43,14 @@ SCHEMAS = {
     f"bool keep_logits=False, {LOSS_TERMS}, {PRIVATE_OPTIONS}) -> (Tensor, Tensor, Tensor)",
     f"_cross_entropy_gradients({LOSS_INPUTS}, Tensor? ratios=None, *, bool[3] wanted, "
     f"{LOSS_TERMS}, {PRIVATE_OPTIONS}) -> (Tensor, Tensor, Tensor, Tensor)",
+    f"_grouped_product({GROUPED_INPUTS}, *, bool? wide=None, {PRIVATE_OPTIONS}) -> Tensor",
+    "_route(Tensor index, SymInt experts) -> (Tensor, Tensor)",
+    "_spread_rows(Tensor x, Tensor rows, Tensor? weight=None) -> Tensor",
+    "_sum_rows(Tensor y, Tensor rows, Tensor? weight=None) -> Tensor",
+    "_expert_gate(Tensor x, Tensor gate_up_weight, Tensor offs, Tensor rows, *, str activation, "
+    f"bool keep=False, {PRIVATE_OPTIONS}) -> (Tensor, Tensor)",
+    "_expert_slopes(Tensor product, Tensor preactivation, Tensor rows, Tensor weight, *, "
+    "str activation) -> (Tensor, Tensor, Tensor)",
     "_slope_product(Tensor a, Tensor b, Tensor preactivation, Tensor? up_product=None, *, "
     f"str activation, bool sums=False, {PRIVATE_OPTIONS}) -> (Tensor, Tensor, Tensor)",
     f"_fuses_slope(Tensor a, Tensor b, *, bool gated, {PRIVATE_OPTIONS}, "
@@ -82,6 +94,8 @@ SIGNATURES = {
     f"out_dtype=None, {KEYWORDS})",
     "linear_cross_entropy": "(x, weight, target, bias=None, *, reduction='mean', "
     f"ignore_index=-100, label_smoothing=0.0, softcap=None, {KEYWORDS})",
+    "grouped_mm": f"(a, b, offs, bias=None, *, out_dtype=None, {KEYWORDS})",
+    "experts": f"(x, gate_up_weight, down_weight, index, weight, *, activation='silu', {KEYWORDS})",
     "explain": f"(a, b, *, gpu=None, out_dtype=None, {KEYWORDS}, bias=None, activation=None, "
     "residual=None, up=None, c=None, beta=1, alpha=1, out=None)",
     "Plan": "(kernel, config, precision, shape, tile, split_k, copies, workspace_bytes, reason)",

@@ -6,6 +6,15 @@ from torch._functorch import partitioners
 
 from torch_tcmm._library import ops
 
+_PRODUCTS = (
+    ops._product,
+    ops._fused,
+    ops._cross_entropy,
+    ops._cross_entropy_gradients,
+    ops._grouped_product,
+    ops._expert_gate,
+)
+
 _stock_op_list = partitioners.get_default_op_list
 
 
@@ -13,9 +22,7 @@ _stock_op_list = partitioners.get_default_op_list
 @functools.wraps(_stock_op_list)
 def _op_list() -> partitioners.OpTypes:
     op_types = _stock_op_list()
-    op_types.compute_intensive_ops.update(
-        (ops._product, ops._fused, ops._cross_entropy, ops._cross_entropy_gradients)
-    )
+    op_types.compute_intensive_ops.update(_PRODUCTS)
     return op_types
 
 

@@ -64,3 +64,17 @@ def _fused(
     # An output that is not kept is one empty tensor for all samples.
     out_dims = (0, 0 if keep else None, 0 if keep and is_gated else None)
     return ops._fused.default(a, b, *rest, **options), out_dims
+
+
+def _refuse(*_arguments: Any, **_options: Any) -> None:
+    raise RuntimeError("tcmm: grouped_mm and experts do not support vmap; loop over the samples")
+
+
+for _operator in (
+    ops._grouped_product,
+    ops._route,
+    ops._expert_gate,
+    ops._spread_rows,
+    ops._sum_rows,
+):
+    torch.library.register_vmap(_operator.default, _refuse)
