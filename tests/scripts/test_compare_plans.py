@@ -53,7 +53,7 @@ def test_the_calls_reach_every_dtype_and_configuration_and_few_are_refused():
     plans = [outcome for outcome in outcomes if not isinstance(outcome, Refusal)]
     assert 0.75 < len(plans) / len(outcomes) < 1
     ungated = {entry.name for entry in TABLE if "gated" not in entry.name}
-    assert ungated - {plan["config"] for plan in plans} == FUSED_ONLY
+    assert ungated - {plan["config"] for plan in plans} == FUSED_ONLY & ungated
 
 
 def test_the_epilogues_tensors_fit_their_product():

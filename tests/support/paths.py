@@ -65,8 +65,11 @@ FAMILIES = {
     "stream": _paths("stream", FLOATS),
 }
 
-# No product reaches these. tests/ops/test_slope_product.py and tests/cross_entropy run them.
-FUSED_ONLY = {"wgmma_sloping_128x128", "wgmma_sloping_128x192", "wgmma_exponential"}
+GROUPED = {config.name: config for config in configurations() if "_grouped_" in config.name}
+
+# No plain product reaches these. tests/ops/test_slope_product.py, tests/cross_entropy and
+# tests/experts run them.
+FUSED_ONLY = {"wgmma_sloping_128x128", "wgmma_sloping_128x192", "wgmma_exponential", *GROUPED}
 
 CONFIGS = {
     config.name: config

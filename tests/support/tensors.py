@@ -34,8 +34,8 @@ def normal(*shape, dtype=torch.float32):
     return torch.randn(shape, device=DEVICE, dtype=dtype)
 
 
-def poisoned(nbytes):
-    return torch.full((nbytes,), POISON, dtype=torch.uint8, device=DEVICE)
+def poisoned(nbytes, device=DEVICE):
+    return torch.full((nbytes,), POISON, dtype=torch.uint8, device=device)
 
 
 def _strides(shape, itemsize, layout):
@@ -59,7 +59,7 @@ def _strides(shape, itemsize, layout):
     return strides, span
 
 
-def laid_out(shape, dtype, layout, fill=None):
+def laid_out(shape, dtype, layout, fill=None, device=DEVICE):
     """A view in `layout`, into a buffer of POISON bytes. `fill` writes its elements."""
     layout = set(layout.split("+"))
     assert layout <= {"N", "T", *MODIFIERS}, layout
@@ -69,7 +69,7 @@ def laid_out(shape, dtype, layout, fill=None):
             stored[dim] = min(1, shape[dim])
     strides, span = _strides(stored, dtype.itemsize, layout)
     margin = MARGIN_BYTES // dtype.itemsize
-    memory = poisoned((span + 2 * margin) * dtype.itemsize).view(dtype)
+    memory = poisoned((span + 2 * margin) * dtype.itemsize, device).view(dtype)
     view = memory.as_strided(stored, strides, margin + ("offset" in layout))
     if fill:
         fill(view)
@@ -82,8 +82,8 @@ def meta_tensor(shape, dtype, layout):
     return torch.empty_strided(shape, strides, dtype=dtype, device="meta")
 
 
-def copy_as(tensor, layout):
-    return laid_out(tensor.shape, tensor.dtype, layout, lambda view: view.copy_(tensor))
+def copy_as(tensor, layout, device=DEVICE):
+    return laid_out(tensor.shape, tensor.dtype, layout, lambda view: view.copy_(tensor), device)
 
 
 def bytes_written_around(view):
