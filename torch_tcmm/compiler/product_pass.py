@@ -14,6 +14,7 @@ from torch.fx import Graph, Node
 from torch_tcmm._library import ops
 from torch_tcmm.compiler.epilogues import Fusion, fusions_of
 from torch_tcmm.compiler.gain import gain, microseconds
+from torch_tcmm.compiler.grouped import GROUPED_MM, rewrite_grouped
 from torch_tcmm.compiler.joins import join_products
 from torch_tcmm.compiler.product import Product
 from torch_tcmm.compiler.settings import Settings
@@ -25,7 +26,9 @@ def rewrite_products(graph: Graph, settings: Settings) -> None:
     # Formulas are recognised on real numbers.
     with unset_fake_temporarily():
         for node in list(graph.nodes):
-            if node.users and (product := Product.read(node, settings)):
+            if node.target is GROUPED_MM:
+                rewrite_grouped(node, settings)
+            elif node.users and (product := Product.read(node, settings)):
                 _rewrite(node, product, settings)
     join_products(graph, settings)
 
