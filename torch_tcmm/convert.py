@@ -13,6 +13,7 @@ from torch.nn.utils import parametrize
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from typing_extensions import Unpack
 
+from torch_tcmm import expert_layers
 from torch_tcmm.bypasses import bypassed_weights
 from torch_tcmm.fallback import validate
 from torch_tcmm.nn import _OPTIONS, GatedLinear, Linear, _Conv1D
@@ -37,6 +38,8 @@ def convert(model: _Model, **options: Unpack[Options]) -> _Model:
     old class. Nothing is fused. What tcmm cannot serve or speed up goes to PyTorch, but never under
     `batch_invariant`. One warning lists the layers and weights that were left alone, and why.
 
+    A `transformers` model that has experts also gets `experts_implementation="tcmm"`.
+
     Args:
         model: Changed in place and returned. It may itself be such a layer.
         **options: `out_dtype`, `precision`, `kernel` and `batch_invariant`, for every layer.
@@ -48,6 +51,7 @@ def convert(model: _Model, **options: Unpack[Options]) -> _Model:
 
     skipped, layers = defaultdict(list), []
     modules = dict(model.named_modules())
+    experts = expert_layers.switchable(modules.values())
     for name, module in modules.items():
         parent = modules[name.rpartition(".")[0]]
         if obstacle := _obstacle(module, parent):
@@ -59,6 +63,8 @@ def convert(model: _Model, **options: Unpack[Options]) -> _Model:
                 vars(module)["_own_options"] = own | vars(module).get("_own_options", {})
             vars(module).update(options)
             layers.append(module)
+        elif module in experts:
+            expert_layers.switch(module, options)
         elif weights := bypassed_weights(module):
             skipped[_bypass(module)] += [f"{name}.{weight}".lstrip(".") for weight in weights]
     _warn_of("convert left these layers on PyTorch", skipped)
@@ -85,6 +91,7 @@ def revert(model: _Model) -> _Model:
     kept = defaultdict(list)
     modules = dict(model.named_modules())
     for name, module in modules.items():
+        expert_layers.restore(module)
         state = vars(module)
         state.update(state.pop("_own_options", {}))
         # In 0.1.0's pickles, only their parent shows that these were built by hand.

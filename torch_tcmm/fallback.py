@@ -152,8 +152,7 @@ def _by_pytorch(
     is_conv1d: bool,
 ) -> Tensor:
     """What `tcmm::linear` would give, had `cause` not stood in its way."""
-    if _is_batch_invariant(batch_invariant):
-        raise RuntimeError(f"tcmm: {cause}, and a batch_invariant layer is not left to PyTorch")
+    refuse_if_invariant(cause, batch_invariant)
     if out_dtype is None and residual is not None:
         out_dtype = residual.dtype
     if out_dtype is not None and not is_foreign(weight):
@@ -169,6 +168,11 @@ def _by_pytorch(
     if out_dtype is not None:
         output = output.to(out_dtype)
     return output
+
+
+def refuse_if_invariant(cause: str, batch_invariant: bool | None) -> None:
+    if _is_batch_invariant(batch_invariant):
+        raise RuntimeError(f"tcmm: {cause}, and a batch_invariant layer is not left to PyTorch")
 
 
 def _stock_product(input: Tensor, weight: Tensor, bias: Tensor | None, is_conv1d: bool) -> Tensor:

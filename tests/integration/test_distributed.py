@@ -20,5 +20,7 @@ def failures_by_rank(tmp_path_factory):
 @pytest.mark.parametrize("check", two_ranks.CHECKS)
 def test_on_two_processes(check, failures_by_rank):
     for failures in failures_by_rank:
+        if failures[check] is None:
+            pytest.skip("a package that it needs is missing")
         if failures[check]:
             pytest.fail(failures[check], pytrace=False)

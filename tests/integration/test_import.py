@@ -9,6 +9,7 @@ from tests.integration.processes import run_python
 from torch_tcmm.integrations.deferred import import_after
 
 _HEAVY = ["torch._dynamo", "torch.distributed.tensor", "torch.onnx", "triton", "onnxscript"]
+_HEAVY += ["transformers"]
 _IMPORT_TCMM = f"""
 before = set(sys.modules)
 import torch_tcmm

@@ -28,6 +28,8 @@ from torch.testing import assert_close
 import torch_tcmm as tcmm
 from tests.compiler.models import LanguageModel, tokens
 from tests.compiler.support import Rewritten
+from tests.experts import models as mixtures
+from tests.experts.support import expert_inputs, grouped_inputs
 from tests.integration.models import Block, converted_and_stock
 from tests.ops import reference
 from torch_tcmm.compiler import loss_pass
@@ -259,6 +261,26 @@ def check_two_mesh_dimensions(_mesh):
     assert torch.equal(result.full_tensor(), (x @ weight.t() + bias).relu())
 
 
+def check_fsdp2_on_mixtures_of_experts(mesh):
+    for name in mixtures.MODELS:
+        single, parallel = mixtures.build(name), mixtures.build(name, "tcmm")
+        for module in (*parallel.model.layers, parallel):
+            fully_shard(module, mesh=mesh)
+        ids = torch.randint(mixtures.VOCABULARY, (4, 5))
+        for model, share in ((parallel, ids.chunk(RANKS)[mesh.get_rank()]), (single, ids)):
+            model(share).logits.square().mean().backward()
+        assert_same_gradients(parallel, single)
+
+
+def check_grouped_products_refuse_dtensors(mesh):
+    for function, tensors in (
+        (tcmm.grouped_mm, grouped_inputs("rows", (2, 3))[:3]),
+        (tcmm.experts, expert_inputs()),
+    ):
+        with pytest.raises(NotImplementedError, match=r"tcmm.*sharding strategy"):
+            function(*(distribute_tensor(tensor, mesh, [Replicate()]) for tensor in tensors))
+
+
 def check_inference_mode(mesh):
     a, b = reference.whole(4, 6), reference.whole(6, 4)
     with torch.inference_mode():
@@ -287,6 +309,8 @@ def run_checks(rank, folder):
         try:
             check(mesh)
             failures[name] = ""
+        except pytest.skip.Exception:
+            failures[name] = None
         except Exception:
             failures[name] = traceback.format_exc()
     (folder / f"{rank}.json").write_text(json.dumps(failures))

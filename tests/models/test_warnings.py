@@ -119,9 +119,8 @@ def build(name, **sizes):
         return transformers.AutoModel.from_config(config)
 
 
-def test_the_experts_of_a_transformers_model_are_named():
-    names = named_by_convert(build("mixtral"))
-    assert {"layers.0.mlp.experts.gate_up_proj", "layers.0.mlp.experts.down_proj"} <= names
+def test_of_a_mixture_of_experts_only_the_router_is_named():
+    assert named_by_convert(build("mixtral")) == {"layers.0.mlp.gate.weight"}
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama", "bert", "vit", "t5", "beit", "convnext"])

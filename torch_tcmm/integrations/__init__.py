@@ -1,6 +1,7 @@
-"""The registrations that PyTorch accepts only from Python. Each module makes its own on import.
+"""The registrations that PyTorch and `transformers` accept only from Python.
 
-One that needs a part of PyTorch that is slow to import waits for the program to import that part.
+Each module makes its own on import. One that needs a module that is slow to import waits for the
+program to import that module.
 """
 
 from torch_tcmm.integrations import export, vmap  # noqa: F401
@@ -12,3 +13,4 @@ import_after("torch._inductor.codecache", f"{__name__}.caches")
 import_after("torch._functorch.partitioners", f"{__name__}.partitioner")
 import_after("torch.distributed.tensor", f"{__name__}.dtensor")
 import_after("torch.onnx._internal.exporter._torchlib.ops", f"{__name__}.onnx")
+import_after("transformers.integrations.moe", f"{__name__}.transformers")
