@@ -46,8 +46,11 @@ CUtensorMap make_tensor_map(const Matrix& matrix, const Batch& batch, const MapS
   static const Encoder encoder = find_encoder();
   constexpr int kRank = 2 + kBatchDims;
   const int element_bytes = size_of(matrix.dtype);
-  // The stride of a dimension of extent 1 is unused, but is still checked.
-  const auto in_bytes = [&](int64_t stride) {
+  const auto in_bytes = [&](int64_t stride) -> cuuint64_t {
+    // Strides are unsigned. A negative one is used only at kRaggedExtent, where this wraps to it.
+    constexpr int64_t kWrap = int64_t{1} << 34;
+    if (stride < 0) return kWrap + stride * element_bytes % kWrap;
+    // The stride of a dimension of extent 1 is unused, but is still checked.
     return std::max<cuuint64_t>(stride * element_bytes, 16);
   };
 

@@ -28,13 +28,15 @@ enum class Load : uint8_t {
 /// How much of the epilogue a kernel can apply in registers.
 /// plan/store_path.h decides whether a given call does so.
 enum class Store : uint8_t {
-  General,      ///< None of it: everything goes through the families' shared epilogue
-  Linear,       ///< alpha, a bias and one M x N matrix to add, into any float
-  Activating,   ///< alpha, a bias and an activation, into half precision
-  Gating,       ///< Also a gate: half of the tile's columns come from the `up` operand
-  Transposing,  ///< alpha and a bias, from the accumulators of a configuration that `swaps`
-  Sloping,      ///< Only an activation's or a gate's backward pass: see core/slope.h
-  Exponential,  ///< Only a bias and core/exponentials.h
+  General,       ///< None of it: everything goes through the families' shared epilogue
+  Linear,        ///< alpha, a bias and one M x N matrix to add, into any float
+  Activating,    ///< alpha, a bias and an activation, into half precision
+  Gating,        ///< Also a gate: half of the tile's columns come from the `up` operand
+  Transposing,   ///< alpha and a bias, from the accumulators of a configuration that `swaps`
+  Sloping,       ///< Only an activation's or a gate's backward pass: see core/slope.h
+  Exponential,   ///< Only a bias and core/exponentials.h
+  Fitted,        ///< Only a bias, from a swapped tile whose height is fitted to its group
+  FittedGating,  ///< Only a gate, from such a tile
 };
 
 /// How output tiles are assigned to blocks and threads.
@@ -60,22 +62,27 @@ struct Config {
   Store store;
   KernelSchedule schedule;
   Tile tile;
-  Tile subtile;       ///< The share of a thread (tiled, tiny), warp (wmma) or warpgroup (wgmma)
-  int blocks_per_sm;  ///< The most blocks per SM that its register use allows
+  Tile subtile;          ///< The share of a thread (tiled, tiny), warp (wmma) or warpgroup (wgmma)
+  int blocks_per_sm;     ///< The most blocks per SM that its register use allows
+  bool grouped = false;  ///< It runs only grouped products, for which see plan/grouped
 
   constexpr MathFacts facts() const { return facts_of(math); }
   constexpr bool serves(Dtype dtype) const { return facts().dtypes.contains(dtype); }
   constexpr int subtiles() const { return (tile.m / subtile.m) * (tile.n / subtile.n); }
-  constexpr int output_columns() const { return store == Store::Gating ? tile.n / 2 : tile.n; }
+  constexpr bool gates() const { return store == Store::Gating || store == Store::FittedGating; }
+  constexpr int output_columns() const { return gates() ? tile.n / 2 : tile.n; }
 
   /// wgmma takes 64 rows of its first operand, but any multiple of 8 of its second. With A as the
   /// second, the planner can pick a tile height that wastes no rows and fills the last wave.
-  constexpr bool swaps() const { return store == Store::Transposing; }
+  constexpr bool swaps() const { return store == Store::Transposing || fits_groups(); }
+  constexpr bool fits_groups() const {
+    return store == Store::Fitted || store == Store::FittedGating;
+  }
 
   /// Whether it is compiled a second time, to read B from JoinedWeights. These tiles divide most
   /// models' widths.
   constexpr bool joins() const {
-    return math == Math::Half && load == Load::Tma && store == Store::Linear &&
+    return !grouped && math == Math::Half && load == Load::Tma && store == Store::Linear &&
            schedule == KernelSchedule::Cooperative && tile.m <= 128 && 256 % tile.n == 0;
   }
 
@@ -108,6 +115,7 @@ constexpr auto kConfigs = [] {
   using enum Load;
   using enum Store;
   using enum KernelSchedule;
+  constexpr bool kGrouped = true;
   // clang-format off
   return std::to_array<Config>({
     {"wgmma_64x32",             Wgmma, Half,       Tma,        Linear,      Cooperative, { 64,  32,  64}, { 64,  32}, 4},
@@ -204,6 +212,16 @@ constexpr auto kConfigs = [] {
     {"stream_mma_32x32",     Stream, FmaF64, Fragments,  General, PerThread, { 32,  32,   8}, { 32,  32}, 3},
 
     {"cublas", Cublas, Library, ByLibrary, General, Unknown, {}, {}, 0},
+
+    {"wgmma_grouped_128x256", Wgmma, Half,   Tma,        Linear,       Cooperative, {128, 256, 64}, { 64, 256}, 1, kGrouped},
+    {"wgmma_grouped_turns",   Wgmma, Half,   Tma,        Linear,       PingPong,    {128, 192, 64}, {128, 192}, 1, kGrouped},
+    {"wgmma_grouped_swapped", Wgmma, Half,   Tma,        Fitted,       PingPong,    {192, 128, 64}, {192, 128}, 1, kGrouped},
+    {"wgmma_grouped_gated",   Wgmma, Half,   Tma,        FittedGating, PingPong,    {192, 128, 64}, {192, 128}, 1, kGrouped},
+    {"wmma_grouped_64x64",    Wmma,  Half,   Realigning, General,      PerBlock,    { 64,  64, 64}, { 32,  16}, 2, kGrouped},
+    {"wmma_grouped_128x128",  Wmma,  Half,   Aligned,    Linear,       PerBlock,    {128, 128, 64}, { 64,  64}, 2, kGrouped},
+    {"tiled_grouped_32x64",   Tiled, FmaF32, Strided,    General,      PerBlock,    { 32,  64, 32}, {  4,   4}, 4, kGrouped},
+    {"tiled_grouped_128x128", Tiled, FmaF32, Strided,    General,      PerBlock,    {128, 128,  8}, { 16,   8}, 2, kGrouped},
+    {"tiled_grouped_f64",     Tiled, FmaF64, Strided,    General,      PerBlock,    { 64,  64,  8}, {  8,   4}, 2, kGrouped},
   });
   // clang-format on
 }();

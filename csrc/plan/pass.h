@@ -4,6 +4,7 @@
 
 #include "core/exponentials.h"
 #include "core/gpu.h"
+#include "core/groups.h"
 #include "core/joined.h"
 #include "core/problem.h"
 #include "core/slope.h"
@@ -23,6 +24,7 @@ struct Pass {
   JoinedWeights joined;       ///< B, if the task is joined
   Slope slope;                ///< If the task has one
   Exponentials exponentials;  ///< Likewise
+  Groups groups;              ///< If the configuration is grouped
   Task task;
   Choice choice;
   StreamK stream;              ///< Set if the choice is SplitK::Stream

@@ -16,7 +16,9 @@ constexpr bool can_apply_in_registers(Store store, const Task& task) {
   switch (store) {
     case Store::General: return false;
     case Store::Sloping:
-    case Store::Exponential: return true;
+    case Store::Exponential:
+    case Store::Fitted:
+    case Store::FittedGating: return true;
     case Store::Linear: return !task.output.activates;
     case Store::Transposing:
       return task.output.aligned && !task.output.activates && !task.output.reads_matrix;

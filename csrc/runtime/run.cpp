@@ -3,8 +3,10 @@
 #include "kernels/cross_entropy/cross_entropy.h"
 #include "kernels/cublas/cublas.h"
 #include "kernels/gate_backward/gate_backward.h"
+#include "kernels/groups/groups.h"
 #include "kernels/reduce/reduce.h"
 #include "kernels/repack/repack.h"
+#include "kernels/routing/routing.h"
 #include "kernels/scale_rows/scale_rows.h"
 #include "kernels/stream/stream.h"
 #include "kernels/tiled/repair.h"
@@ -75,11 +77,18 @@ void run_real_form(const Pass& pass, void* workspace, const Queue& queue) {
   if (form.epilogue) reduce::launch(*form.epilogue, queue);
 }
 
+void run_grouped(const Pass& pass, void* workspace, const Queue& queue) {
+  const Steps steps = lay_out_grouped(pass, workspace);
+  groups::launch(group_setup(pass, steps), queue);
+  launch_gemm(pass, steps, queue);
+}
+
 }  // namespace
 
 void run(const Plan& plan, const Resources& resources) {
-  if (is_empty(plan.main.problem)) return;
   const Queue queue{resources.stream, plan.gpu, resources.cublas};
+  if (plan.main.choice.config().grouped) return run_grouped(plan.main, resources.workspace, queue);
+  if (is_empty(plan.main.problem)) return;
   if (plan.in_real_form) return run_real_form(plan.main, resources.workspace, queue);
   if (!plan.up) return run_pass(plan.main, resources.workspace, queue);
 

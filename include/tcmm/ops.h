@@ -59,6 +59,19 @@ at::Tensor linear_cross_entropy(const at::Tensor& x, const at::Tensor& weight,
                                 double label_smoothing = 0, std::optional<double> softcap = {},
                                 const CallOptions& options = {});
 
+/// A product for each group, where the int32 `offs` holds each group's end: (T, K) by (G, K, N)
+/// gives (T, N), (M, T) by (T, N) gives (G, M, N), and (G, M, K) by (K, T) gives (M, T).
+at::Tensor grouped_mm(const at::Tensor& a, const at::Tensor& b, const at::Tensor& offs,
+                      const std::optional<at::Tensor>& bias = {},
+                      std::optional<at::ScalarType> out_dtype = {},
+                      const CallOptions& options = {});
+
+/// For each token, the sum over the experts in its row of `index` of
+/// `weight * down(activation(gate(x)) * up(x))`. An index past the last expert is skipped.
+at::Tensor experts(const at::Tensor& x, const at::Tensor& gate_up_weight,
+                   const at::Tensor& down_weight, const at::Tensor& index, const at::Tensor& weight,
+                   std::string_view activation = "silu", const CallOptions& options = {});
+
 /// While a guard exists, PyTorch's own CUDA products run on tcmm, on all threads, and its `options`
 /// are the defaults for tcmm calls. Guards nest: the newest one that sets an option wins.
 class OverrideGuard {

@@ -157,6 +157,7 @@ def test_a_compiled_layer_sees_later_options():
     tcmm.convert(layer, batch_invariant=True)
     compiled(*layer_inputs())
     assert ["batch_invariant = True" in graph.code for graph in graphs] == [False, True]
+    assert all("tcmm.experts" in graph.code for graph in graphs)
 
 
 def test_the_backend_takes_transformers_own_grouped_products():

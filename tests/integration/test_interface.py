@@ -122,10 +122,13 @@ CONFIGURATIONS = {
     "adding_128x128 tf32_64x32 tf32_64x64 tf32_128x64 tf32_128x128 tf32_128x256 "
     "tf32_192x128 tf32_turns scaled_turns "
     "swapped_256x128 tf32_swapped sloping_128x128 sloping_128x192 exponential "
-    "gated_64x64 gated_64x128 gated_turns",
-    "wmma": "8x128 128x8 32x32 64x64 128x128 128x256 swizzled_128x128 swizzled_128x256",
+    "gated_64x64 gated_64x128 gated_turns "
+    "grouped_128x256 grouped_turns grouped_swapped grouped_gated",
+    "wmma": "8x128 128x8 32x32 64x64 128x128 128x256 swizzled_128x128 swizzled_128x256 "
+    "grouped_64x64 grouped_128x128",
     "tiled": "16x128 32x64 64x64 128x128 256x128 f64 i32 i64 async_32x64 async_128x32 "
-    "async_64x64 async_128x64 async_64x128 async_128x96",
+    "async_64x64 async_128x64 async_64x128 async_128x96 grouped_32x64 grouped_128x128 "
+    "grouped_f64",
     "tiny": "f32 f64 direct_1 direct_4 direct_f64 c64 c128 direct_c64 direct_c128",
     "stream": "dot dot_f64 narrow_1 narrow_4 narrow_8 narrow_1_f64 "
     "narrow_8_f64 outer_16x1 outer_8x4 outer_8x4_f64 mma_32x8 mma_8x32 mma_32x16 "

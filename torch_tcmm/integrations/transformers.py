@@ -54,7 +54,8 @@ def _fused_activation(layer: Any) -> str | None:
     """The activation with which `experts` computes this layer, if it can."""
     if not layer.has_gate or layer.has_bias or not layer.is_concatenated or _has_norm(layer):
         return None
-    if getattr(layer._apply_gate, "__func__", None) is not _default_apply_gate:
+    # Dynamo does not know that a bound method's `__func__` is this function.
+    if type(layer)._apply_gate is not _default_apply_gate or "_apply_gate" in layer.__dict__:
         return None
     function = layer.act_fn
     return _ACTIVATIONS.get(type(function) if isinstance(function, nn.Module) else function)

@@ -44,6 +44,13 @@ struct Mbarrier {
                  : "memory");
   }
 
+  /// The barrier is another block's.
+  TCMM_DEVICE void arrive_in_cluster_expecting(int bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cluster.b64 _, [%0], %1;" ::"r"(address),
+                 "r"(bytes)
+                 : "memory");
+  }
+
   /// Arrives once this thread's earlier `copy_chunk_async`s have landed.
   TCMM_DEVICE void arrive_after_copies() const {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");

@@ -71,6 +71,9 @@ TCMM_DEVICE void store_box(const CUtensorMap& map, const Box& box, uint32_t sour
 
 #undef TCMM_BOX_OPERANDS
 
+/// Counts as a store for `wait_for_store_sources`.
+TCMM_DEVICE void commit_no_store() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
 /// Waits until all but this thread's last `kPending` stores have read their shared memory.
 template <int kPending>
 TCMM_DEVICE void wait_for_store_sources() {
@@ -107,6 +110,12 @@ TCMM_DEVICE void store_transposed_matrices(uint32_t row_address, const uint32_t*
 
 TCMM_DEVICE void store_shared(uint32_t address, float value) {
   asm volatile("st.shared.f32 [%0], %1;" ::"r"(address), "f"(value) : "memory");
+}
+
+TCMM_DEVICE int load_shared_word(uint32_t address) {
+  int word;
+  asm volatile("ld.shared.b32 %0, [%1];" : "=r"(word) : "r"(address) : "memory");
+  return word;
 }
 
 TCMM_DEVICE float2 load_shared_pair(uint32_t address) {

@@ -126,7 +126,9 @@ TCMM_DEVICE uint64_t describe_tile(uint32_t chunk, int step) {
       static_assert(sizeof(Accum) == 0, "give each MmaInput its instruction");                    \
   }
 
+TCMM_DEFINE_WGMMA(16, "%8", "%9", "%10", "%11", "%12")
 TCMM_DEFINE_WGMMA(32, "%16", "%17", "%18", "%19", "%20")
+TCMM_DEFINE_WGMMA(48, "%24", "%25", "%26", "%27", "%28")
 TCMM_DEFINE_WGMMA(64, "%32", "%33", "%34", "%35", "%36")
 TCMM_DEFINE_WGMMA(72, "%36", "%37", "%38", "%39", "%40")
 TCMM_DEFINE_WGMMA(80, "%40", "%41", "%42", "%43", "%44")

@@ -26,15 +26,36 @@ __global__ __launch_bounds__(
   accum.store(gemm.output, at, shared);
 }
 
+template <int kConfig>
+__global__ __launch_bounds__(
+    kConfigs[kConfig].subtiles(),
+    kConfigs[kConfig].blocks_per_sm) void grouped_kernel(const __grid_constant__ GroupedGemm
+                                                             params) {
+  extern __shared__ __align__(128) char shared[];
+  wait_for_previous_kernel();
+  let_next_kernel_start();
+  const GroupedWork work = params.groups.at(blockIdx.x);
+  if (!work.present()) return;
+  const Position at{work.batch(), work.row, work.col};
+  ThreadTile<AccumOf<kConfigs[kConfig].math>, kConfig> accum;
+  sweep(accum, params.gemm, at, work.k, work.k_count, shared, [] {});
+  accum.store(params.gemm.output, at, shared);
+}
+
 void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
   const Choice& choice = pass.choice;
   const Gemm& gemm = steps.gemm;
   const Config& config = choice.config();
   if (is_async(config)) return async::launch(pass, steps, queue);
-  const Grid grid{gemm.schedule.items(), config.subtiles(),
+  const Grid grid{gemm.stream.items(), config.subtiles(),
                   limit_occupancy(shared_bytes(config), choice, queue.gpu)};
-  visit_config<loads_through_registers>(
-      choice.config_index, [&](auto fixed) { tcmm::launch(kernel<fixed>, grid, gemm, queue); });
+  visit_config<loads_through_registers>(choice.config_index, [&](auto fixed) {
+    if constexpr (kConfigs[fixed].grouped) {
+      tcmm::launch(grouped_kernel<fixed>, grid, {gemm, steps.groups}, queue);
+    } else {
+      tcmm::launch(kernel<fixed>, grid, gemm, queue);
+    }
+  });
 }
 
 }  // namespace tcmm::tiled

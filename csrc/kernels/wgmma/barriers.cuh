@@ -18,6 +18,7 @@ struct Barriers {
   TCMM_DEVICE Mbarrier ping_pong(int warpgroup) const { return at(2 * kMaxStages + warpgroup); }
   TCMM_DEVICE Mbarrier partials(int warp) const { return at(2 * kMaxStages + 2 + warp); }
   TCMM_DEVICE Mbarrier tile_input(int warp) const { return partials(kMaxConsumerWarps + warp); }
+  TCMM_DEVICE Mbarrier of_queue(int index) const { return tile_input(kMaxConsumerWarps + index); }
 
   /// Called by one thread of each consumer warp. Spreading the work over lanes would gain nothing:
   /// mbarrier.init runs once for each distinct address in the warp, at 30 ns each.

@@ -46,7 +46,8 @@ __global__ void __launch_bounds__((KernelTraits<kConfig, kJoins>::kThreads),
 
 template <int kShard>
 constexpr bool in_shard(const Config& config) {
-  return config.family == Family::Wgmma && (&config - kConfigs.data()) % kShards == kShard;
+  return config.family == Family::Wgmma && !config.grouped &&
+         (&config - kConfigs.data()) % kShards == kShard;
 }
 
 template <int kShard>

@@ -101,6 +101,8 @@ struct Params {
   Slope slope;
   Exponentials exponentials;
   int joined_starts[2];  ///< The first columns of the second and third weights of a joined B
+  GroupTable groups;
+  int fitted_box_rows;
 };
 
 /// The configurations are spread over several files, so that they compile in parallel.
@@ -108,5 +110,7 @@ constexpr int kShards = 3;
 
 template <int kShard>
 void launch_shard(int config_index, const Params& params, const Grid& grid, const Queue& queue);
+
+void launch_grouped(int config_index, const Params& params, const Grid& grid, const Queue& queue);
 
 }  // namespace tcmm::wgmma

@@ -1,6 +1,6 @@
 #pragma once
 
-// Every part that a configuration can name.
+// Every part that a dense configuration can name.
 #include "kernels/wgmma/load/realigning.cuh"
 #include "kernels/wgmma/load/tma.cuh"
 #include "kernels/wgmma/math/half.cuh"

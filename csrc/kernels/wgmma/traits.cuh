@@ -23,6 +23,7 @@ struct KernelTraits {
   static constexpr int kOutputColumns = kConfigs[kConfig].output_columns();
   static constexpr int kWarpgroupsPerTile = kConfigs[kConfig].subtiles();
   static constexpr bool kSwaps = kConfigs[kConfig].swaps();
+  static constexpr bool kGrouped = kConfigs[kConfig].grouped;
   static constexpr bool kSumsInSpans = kConfigs[kConfig].sums_in_spans();
   /// wgmma's own rows and columns, which are the tile's columns and rows if it swaps.
   static constexpr int kWarpgroupRows =

@@ -135,14 +135,36 @@ __global__ __launch_bounds__(kThreads<kConfig>, kConfigs[kConfig].blocks_per_sm)
   block.accum.store(gemm.output, {batch, work.row, work.col, work.split}, shared);
 }
 
+template <int kConfig>
+__global__
+__launch_bounds__(kThreads<kConfig>, kConfigs[kConfig].blocks_per_sm) void grouped_kernel(
+    const __grid_constant__ GroupedGemm params) {
+  extern __shared__ __align__(128) char shared[];
+  const Gemm& gemm = params.gemm;
+  wait_for_previous_kernel();
+  let_next_kernel_start();
+  const GroupedWork work = params.groups.at(blockIdx.x);
+  if (!work.present()) return;
+  Block<kConfig> block{reinterpret_cast<typename Block<kConfig>::Stage*>(shared),
+                       {gemm.a, work.batch(), work.row, work.k, work.k_count},
+                       {gemm.b, work.batch(), work.col, work.k, work.k_count}};
+  block.run_any(variant_of(gemm), work.k_count == 0 ? 0 : work.k_tiles);
+  __syncthreads();
+  block.accum.store(gemm.output, {work.batch(), work.row, work.col}, shared);
+}
+
 void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
   const Choice& choice = pass.choice;
   if (is_swizzled(choice.config())) return swizzled::launch(pass, steps, queue);
   const Gemm& gemm = steps.gemm;
   visit_config<is_padded>(choice.config_index, [&](auto fixed) {
-    const Grid grid{gemm.schedule.items(), kThreads<fixed>,
+    const Grid grid{gemm.stream.items(), kThreads<fixed>,
                     limit_occupancy(shared_bytes(choice.config()), choice, queue.gpu)};
-    tcmm::launch(kernel<fixed>, grid, gemm, queue);
+    if constexpr (kConfigs[fixed].grouped) {
+      tcmm::launch(grouped_kernel<fixed>, grid, {gemm, steps.groups}, queue);
+    } else {
+      tcmm::launch(kernel<fixed>, grid, gemm, queue);
+    }
   });
 }
 

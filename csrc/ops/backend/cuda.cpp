@@ -149,10 +149,14 @@ Gpu usable_gpu(c10::DeviceIndex device) {
   return gpu_at(device < 0 ? c10::cuda::current_device() : device);
 }
 
-bool try_to_launch(const Plan& plan, c10::DeviceIndex device) {
+void launch_plan(const Plan& plan, c10::DeviceIndex device) {
   const c10::cuda::CUDAGuard on_device(device);
+  launch(plan, device);
+}
+
+bool try_to_launch(const Plan& plan, c10::DeviceIndex device) {
   try {
-    launch(plan, device);
+    launch_plan(plan, device);
   } catch (const c10::OutOfMemoryError&) {
     return false;
   } catch (const ClusterTooLarge&) {

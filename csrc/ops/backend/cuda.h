@@ -14,6 +14,9 @@ namespace tcmm::ops {
 /// The facts that the planner gets for a CUDA device. An index of -1 means the current one.
 Gpu usable_gpu(c10::DeviceIndex device);
 
+/// Enqueues it on the device's current stream, with a workspace from PyTorch's allocator.
+void launch_plan(const Plan& plan, c10::DeviceIndex device);
+
 /// Runs a plan that has an alternative. Returns false, having written nothing, if its workspace or
 /// its clusters do not fit.
 bool try_to_launch(const Plan& plan, c10::DeviceIndex device);

@@ -3,13 +3,12 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
-#include <torch/csrc/autograd/custom_function.h>
 #include <torch/library.h>
 
 #include <limits>
-#include <string>
 
 #include "core/error.h"
+#include "ops/autograd/function.h"
 #include "ops/check/check.h"
 #include "ops/cross_entropy/primitives.h"
 #include "ops/cross_entropy/rounded_product.h"
@@ -17,9 +16,6 @@
 
 namespace tcmm::ops {
 namespace {
-
-using torch::autograd::AutogradContext;
-using torch::autograd::variable_list;
 
 /// The gradient by each token's loss. It is also split into two factors, because a small gradient
 /// would underflow in a float16 operand, and the ratios of a mean are exact.
@@ -54,7 +50,6 @@ PerLossInput<Tensor> gradients_from_slopes(const Loss& loss, const Tensor& padde
   const Tensor factors = loss.row_factors(padded_slopes);
   const Tensor column = optional_product(factors, tokens.column);
   PerLossInput<Tensor> result;
-  if (wanted[0]) result[0] = scaled_product(slopes, loss.weight, column);
   if (wanted[1] && dtype == at::kHalf) {
     result[1] =
         scaled_product(slopes.t(), rounded_product(loss.x, tokens.ratios, dtype), tokens.largest);
@@ -62,6 +57,13 @@ PerLossInput<Tensor> gradients_from_slopes(const Loss& loss, const Tensor& padde
     // With float32's range x can carry the whole factor, which saves a pass over the result.
     result[1] = dispatch(
         {.a = slopes.t(), .b = rounded_product(loss.x, column, dtype), .options = loss.options});
+  }
+  // This comes after the weight's gradient, so that it is not held beside the scaled x.
+  if (wanted[0] && dtype == at::kHalf) {
+    result[0] = scaled_product(slopes, loss.weight, column);
+  } else if (wanted[0]) {
+    result[0] = dispatch({.a = slopes, .b = loss.weight, .options = loss.options});
+    write_rounded_product(result[0], column, result[0]);
   }
   if (wanted[2]) {
     const Tensor shares = optional_product(factors, tokens.ratios).to(dtype);
@@ -93,13 +95,10 @@ class CrossEntropy : public torch::autograd::Function<CrossEntropy> {
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
     context->set_materialize_grads(false);
     auto& saved = context->saved_data;
-    const auto owned = [](OptionalName name) { return std::optional<std::string>(name); };
     saved["ignore_index"] = loss.ignore_index;
     saved["label_smoothing"] = loss.label_smoothing;
     saved["softcap"] = loss.softcap;
-    saved["precision"] = owned(loss.options.precision);
-    saved["kernel"] = owned(loss.options.kernel);
-    saved["batch_invariant"] = loss.options.batch_invariant;
+    save_options(*context, loss.options);
     saved["dtype"] = x.scalar_type();
     saved["has_bias"] = bias.has_value();
 
@@ -146,9 +145,7 @@ class CrossEntropy : public torch::autograd::Function<CrossEntropy> {
                     .ignore_index = saved["ignore_index"].toInt(),
                     .label_smoothing = saved["label_smoothing"].toDouble(),
                     .softcap = saved["softcap"].toOptional<double>(),
-                    .options = {saved["precision"].toOptional<std::string_view>(),
-                                saved["kernel"].toOptional<std::string_view>(),
-                                saved["batch_invariant"].toOptional<bool>()}};
+                    .options = saved_options(context)};
     const TokenGradients tokens(loss, grad);
     if (tensors[4].defined()) return gradients_from_slopes(loss, tensors[4], tokens, wanted);
     return finish_gradients(dispatch_loss_gradients(loss, tokens.ratios.squeeze(1), wanted).second,
@@ -157,11 +154,7 @@ class CrossEntropy : public torch::autograd::Function<CrossEntropy> {
 };
 
 LossResult differentiate_loss(const Loss& loss, const LossForm& form) {
-  for (const Tensor& input : {loss.x, loss.weight, loss.bias}) {
-    if (input.defined() && input._fw_grad(/*level=*/0).defined())
-      refuse("linear_cross_entropy does not support forward-mode differentiation");
-  }
-  if (!loss.needs_gradient()) {
+  if (!records_gradients("linear_cross_entropy", {loss.x, loss.weight, loss.bias})) {
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
     return dispatch_loss(loss, form);
   }

@@ -20,10 +20,19 @@ bool suit_kernel(const Tensor& tensor, const Tensor& factor, ScalarType dtype) {
 
 }  // namespace
 
-// ATen's kernel for mixed dtypes gives the same bits, but is not vectorised.
 Tensor rounded_product(const Tensor& tensor, const Tensor& factor, ScalarType dtype) {
   Tensor result = tensor.new_empty_symint(tensor.sym_sizes(), tensor.options().dtype(dtype));
-  if (!suit_kernel(tensor, factor, dtype)) return at::mul_out(result, tensor, factor);
+  write_rounded_product(tensor, factor, result);
+  return result;
+}
+
+// ATen's kernel for mixed dtypes gives the same bits, but is not vectorised.
+void write_rounded_product(const Tensor& tensor, const Tensor& factor, Tensor& result) {
+  const ScalarType dtype = result.scalar_type();
+  if (!suit_kernel(tensor, factor, dtype)) {
+    at::mul_out(result, tensor, factor);
+    return;
+  }
   const scale_rows::Rows rows{.in = tensor.const_data_ptr(),
                               .factors = factor.const_data_ptr<float>(),
                               .factor_stride = factor.expand({tensor.size(0), 1}).stride(0),
@@ -33,7 +42,6 @@ Tensor rounded_product(const Tensor& tensor, const Tensor& factor, ScalarType dt
                               .dtype = to_dtype(dtype),
                               .is_wide = tensor.scalar_type() == at::kFloat};
   launch_job(rows, tensor.get_device());
-  return result;
 }
 
 }  // namespace tcmm::ops

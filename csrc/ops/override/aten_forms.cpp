@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/error.h"
+#include "ops/grouped/cuda.h"
 
 namespace tcmm::ops {
 namespace {
@@ -21,7 +22,7 @@ constexpr auto kAtenProducts = [] {
                                      {"_addmm_activation", Product, 2, 2},
                                      {"addbmm", BatchSum, 3, 3},
                                      {"linear", Linear},
-                                     {"_grouped_mm", Uncovered},
+                                     {"_grouped_mm", Grouped},
                                      {"_int_mm", Uncovered},
                                      {"_scaled_mm", Uncovered},
                                      {"_scaled_mm_v2", Uncovered},
@@ -63,6 +64,10 @@ Call Form::call(Arguments arguments) const {
     call.addend = or_undefined(arguments[2].toOptional<Tensor>());
     call.names = {.a = "input", .b = "weight.T", .addend = "bias"};
   }
+  if (product.kind == Grouped) {
+    call.addend = or_undefined(arguments[3].toOptional<Tensor>());
+    call.sequel = kGroupedSequel;
+  }
   if (beta && alpha) {
     call.addend = arguments[0].toTensor();
     call.beta = arguments[*beta].toScalar();
@@ -70,7 +75,7 @@ Call Form::call(Arguments arguments) const {
   }
   // On CUDA, ATen's fused GELU is the tanh form.
   if (use_gelu) call.activation = arguments[*use_gelu].toBool() ? "gelu_tanh" : "relu";
-  if (out_dtype) call.out_dtype = arguments[*out_dtype].toScalarType();
+  if (out_dtype) call.out_dtype = arguments[*out_dtype].toOptional<ScalarType>();
   return call;
 }
 

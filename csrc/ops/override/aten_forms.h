@@ -18,6 +18,7 @@ struct AtenProduct {
     ConjugateProduct,
     BatchSum,
     Linear,
+    Grouped,
     Uncovered,  ///< Always PyTorch's. It is redirected only to be recorded, and to warn
   };
 
@@ -46,6 +47,11 @@ struct Form {
   }
 
   Call call(Arguments arguments) const;
+
+  /// The ends of a grouped product's groups, if it has any.
+  static Tensor offs(Arguments arguments) {
+    return or_undefined(arguments[2].toOptional<Tensor>());
+  }
 
   /// The tensor that the result is written to, or an undefined one if it is to be new.
   Tensor destination(Arguments arguments) const {

@@ -15,6 +15,7 @@
 #include "ops/override/aten_forms.h"
 #include "ops/override/batch_sum.h"
 #include "ops/override/dimension_names.h"
+#include "ops/override/grouped.h"
 #include "ops/override/handed_over.h"
 #include "ops/override/linear.h"
 #include "ops/override/override.h"
@@ -68,7 +69,8 @@ Tensor run_on_tcmm(const Form& form, const Call& call, const Tensor& given, Outc
 }
 
 /// The same, with each case that tcmm cannot serve turned into a reason or an error.
-Tensor try_on_tcmm(const Form& form, const Call& call, const Tensor& out, Outcome& outcome) {
+Tensor try_on_tcmm(const Form& form, Form::Arguments arguments, const Call& call, const Tensor& out,
+                   Outcome& outcome) {
   if (form.product.kind == AtenProduct::Kind::Uncovered) {
     if (override_is_invariant()) {
       TORCH_WARN("tcmm: ", form.product.name, " runs on PyTorch's kernel, so its bits may depend ",
@@ -87,6 +89,8 @@ Tensor try_on_tcmm(const Form& form, const Call& call, const Tensor& out, Outcom
     return {};
   }
   try {
+    if (form.product.kind == AtenProduct::Kind::Grouped)
+      return run_aten_groups(call, Form::offs(arguments), outcome);
     return with_dimension_names(call, [&] { return run_on_tcmm(form, call, out, outcome); });
   } catch (const Refusal& refusal) {
     TORCH_CHECK(!override_is_invariant(), refusal.what(), " (in ", form.product.name,
@@ -97,9 +101,10 @@ Tensor try_on_tcmm(const Form& form, const Call& call, const Tensor& out, Outcom
 }
 
 void run_on_pytorch(const Form& form, c10::DispatchKeySet keys, c10::Stack* stack) {
-  // An uncovered operator may loop over covered ones, and those can still run on tcmm.
+  using enum AtenProduct::Kind;
+  // These may loop over covered operators, which can still run on tcmm.
   std::optional<ScopedPause> pause;
-  if (form.product.kind != AtenProduct::Kind::Uncovered) pause.emplace();
+  if (form.product.kind != Uncovered && form.product.kind != Grouped) pause.emplace();
   form.aten_kernel->callBoxed(form.handle, keys, stack);
 }
 
@@ -113,13 +118,16 @@ void product_kernel(const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
   const Call call = form.call(arguments);
   const Tensor out = form.destination(arguments);
   Outcome outcome;
-  if (Tensor result = try_on_tcmm(form, call, out, outcome); result.defined()) {
+  if (Tensor result = try_on_tcmm(form, arguments, call, out, outcome); result.defined()) {
     torch::jit::drop(*stack, count);
     stack->emplace_back(std::move(result));
   } else {
     run_on_pytorch(form, keys, stack);
   }
-  if (is_recording()) record_aten_call(handle.operator_name().name, call, out, outcome);
+  // An empty grouped product runs nothing, and has no plan.
+  const bool has_outcome = outcome.report || outcome.why_pytorch || !outcome.refusal.empty();
+  if (is_recording() && has_outcome)
+    record_aten_call(handle.operator_name().name, call, out, outcome);
 }
 
 /// The dispatcher warns that a kernel is being replaced, which is what the user asked for.

@@ -68,12 +68,35 @@ struct Autocast {
                                       {precision, kernel, batch_invariant});
   }
 
+  static Tensor grouped_mm(const Tensor& a, const Tensor& b, const Tensor& offs,
+                           const OptionalTensor& bias, OptionalDtype out_dtype,
+                           OptionalName precision, OptionalName kernel,
+                           OptionalFlag batch_invariant) {
+    const AutocastScope<kDevice> lower;
+    return tcmm::grouped_mm(lower(a), lower(b), offs, lower(bias), out_dtype,
+                            {precision, kernel, batch_invariant});
+  }
+
+  static Tensor experts(const Tensor& x, const Tensor& gate_up_weight, const Tensor& down_weight,
+                        const Tensor& index, const Tensor& weight, std::string_view activation,
+                        OptionalName precision, OptionalName kernel, OptionalFlag batch_invariant) {
+    const AutocastScope<kDevice> lower;
+    // The sum is in float32, so the routing weight keeps all its bits.
+    const Tensor tokens = lower(x);
+    const bool suits = weight.scalar_type() == tokens.scalar_type();
+    return tcmm::experts(tokens, lower(gate_up_weight), lower(down_weight), index,
+                         suits ? weight : at::autocast::cached_cast(at::kFloat, weight, kDevice),
+                         activation, {precision, kernel, batch_invariant});
+  }
+
   static void register_in(torch::Library& library) {
     library.impl("matmul", &matmul);
     library.impl("addmm", &addmm);
     library.impl("linear", &linear);
     library.impl("gated_linear", &gated_linear);
     library.impl("linear_cross_entropy", &linear_cross_entropy);
+    library.impl("grouped_mm", &grouped_mm);
+    library.impl("experts", &experts);
   }
 };
 

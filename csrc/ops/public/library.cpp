@@ -40,6 +40,13 @@ TORCH_LIBRARY(tcmm, library) {
       "int ignore_index=-100, float label_smoothing=0., float? softcap=None";
   define("linear_cross_entropy" + loss_inputs + "*, str reduction=\"mean\", " + loss_terms,
          ") -> Tensor");
+  const std::string grouped_inputs = "(Tensor a, Tensor b, Tensor offs, Tensor? bias=None, *, ";
+  define("grouped_mm" + grouped_inputs + "ScalarType? out_dtype=None", ") -> Tensor");
+  define(
+      "experts(Tensor x, Tensor gate_up_weight, Tensor down_weight, Tensor index, Tensor weight, "
+      "*, "
+      "str activation=\"silu\"",
+      ") -> Tensor");
 
   // The flag `wide` replaces out_dtype, which has at most two valid values, because the AOTInductor
   // runtime of PyTorch 2.11 misreads a packaged ScalarType argument as another dtype.
@@ -65,6 +72,21 @@ TORCH_LIBRARY(tcmm, library) {
   define("_cross_entropy_gradients" + loss_inputs + "Tensor? ratios=None, *, bool[3] wanted, " +
              loss_terms,
          ") -> (Tensor, Tensor, Tensor, Tensor)");
+  define("_grouped_product" + grouped_inputs + "bool? wide=None", ") -> Tensor");
+  define(
+      "_expert_gate(Tensor x, Tensor gate_up_weight, Tensor offs, Tensor rows, *, str activation, "
+      "bool keep=False",
+      ") -> (Tensor, Tensor)");
+
+  // These multiply no matrices, and so take no options.
+  for (const char* schema :
+       {"_route(Tensor index, SymInt experts) -> (Tensor, Tensor)",
+        "_spread_rows(Tensor x, Tensor rows, Tensor? weight=None) -> Tensor",
+        "_sum_rows(Tensor y, Tensor rows, Tensor? weight=None) -> Tensor",
+        ("_expert_slopes(Tensor product, Tensor preactivation, Tensor rows, Tensor weight, *, "
+         "str activation) -> (Tensor, Tensor, Tensor)")}) {
+    library.def(schema, {at::Tag::pt2_compliant_tag});
+  }
 }
 
 namespace {
@@ -148,6 +170,23 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
                         std::string_view, int64_t, double, std::optional<double>>
       op("tcmm::linear_cross_entropy");
   return op(x, weight, target, bias, reduction, ignore_index, label_smoothing, softcap, options);
+}
+
+Tensor grouped_mm(const Tensor& a, const Tensor& b, const Tensor& offs, const OptionalTensor& bias,
+                  OptionalDtype out_dtype, const CallOptions& options) {
+  static const Operator<Tensor, const Tensor&, const Tensor&, const Tensor&, const OptionalTensor&,
+                        OptionalDtype>
+      op("tcmm::grouped_mm");
+  return op(a, b, offs, bias, out_dtype, options);
+}
+
+Tensor experts(const Tensor& x, const Tensor& gate_up_weight, const Tensor& down_weight,
+               const Tensor& index, const Tensor& weight, std::string_view activation,
+               const CallOptions& options) {
+  static const Operator<Tensor, const Tensor&, const Tensor&, const Tensor&, const Tensor&,
+                        const Tensor&, std::string_view>
+      op("tcmm::experts");
+  return op(x, gate_up_weight, down_weight, index, weight, activation, options);
 }
 
 }  // namespace tcmm

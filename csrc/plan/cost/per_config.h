@@ -9,10 +9,13 @@
 
 namespace tcmm {
 
-/// Costs for each configuration that `kHas` accepts. Those configurations must be adjacent in
+/// Costs for each dense configuration that `kAccepts`. Those configurations must be adjacent in
 /// `kConfigs`.
-template <class Costs, bool (*kHas)(const Config&)>
+template <class Costs, bool (*kAccepts)(const Config&)>
 struct PerConfig {
+  static constexpr auto kHas = [](const Config& config) {
+    return !config.grouped && kAccepts(config);
+  };
   static constexpr auto kFirst = std::ranges::find_if(kConfigs, kHas) - kConfigs.begin();
   static constexpr size_t kCount = std::ranges::count_if(kConfigs, kHas);
 

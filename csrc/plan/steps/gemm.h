@@ -3,6 +3,7 @@
 #include "core/matrix.h"
 #include "core/output.h"
 #include "plan/layout.h"
+#include "plan/schedule/grouped.h"
 #include "plan/schedule/stream_k.h"
 
 namespace tcmm {
@@ -17,6 +18,12 @@ struct Gemm {
   Output output;
   StreamK stream;  ///< Persistent blocks walk the schedule through this
   PartialTiles partial_tiles;
+};
+
+/// What a grouped GEMM with a block for each tile is given.
+struct GroupedGemm {
+  Gemm gemm;
+  GroupTable groups;
 };
 
 }  // namespace tcmm

@@ -36,6 +36,7 @@ struct Steps {
   Doubts doubts;        ///< Of the fp32 modes, whose GEMM is followed by a repair
   Condition condition;  ///< Of the GEMM: see retry.h and scaled_fp16.h
   Verdict* verdict = nullptr;
+  GroupTable groups;  ///< Of a grouped GEMM, in place of its schedule
 };
 
 /// Places the pass's copies and partial sums in `workspace`, which may be null.

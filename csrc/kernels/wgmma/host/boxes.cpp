@@ -43,7 +43,7 @@ PerBatchDim<uint8_t> batch_mask_of(const Matrix& matrix) {
 CUtensorMap map_of_rows(const Matrix& matrix, const Batch& batch, const Pass& pass) {
   const Config& config = pass.choice.config();
   const int columns = store_box_columns(config.output_columns(), size_of(matrix.dtype));
-  const int rows = config.swaps() ? kSwappedRowStep : kStoreBoxRows;
+  const int rows = config.store == Store::Transposing ? kSwappedRowStep : kStoreBoxRows;
   // TMA stores whole chunks, and the rows of Exponentials are padded for it.
   const int64_t n =
       round_up(pass.problem.n, pass.task.output.exponentiates ? kLineAlignment / 2 : 1);
@@ -73,7 +73,9 @@ void describe_load(const Operand& operand, const Slot& slot, const Pass& pass, P
   const Problem& problem = pass.problem;
   const Config& config = pass.choice.config();
   const bool k_major = operand.access.k_major;
-  const BoxShape box = box_shape(config, slot.rows, k_major, slot.sharers);
+  const bool of_a = slot.operand == kOperandA;
+  BoxShape box = box_shape(config, slot.rows, k_major, slot.sharers);
+  if (of_a && config.fits_groups()) box.rows = params.fitted_box_rows;
   const int64_t rows = int64_t{operand.rows} * config.facts().planes(problem.a.dtype);
   MapShape shape = k_major ? MapShape{problem.k, rows, operand.pitch(), box.k, box.rows}
                            : MapShape{rows,     problem.k, operand.pitch(),
@@ -85,11 +87,11 @@ void describe_load(const Operand& operand, const Slot& slot, const Pass& pass, P
 
   // TMA is slow to fill rows with zeros, and results from outside the operand are never stored. So
   // a box that would overhang a K-major operand loads only its last rows.
-  const bool of_a = slot.operand == kOperandA;
   Edge& edge = params.edges[of_a ? 0 : 1];
   edge.first_row = (operand.rows - 1) / slot.tile_rows * slot.tile_rows;
   const int inside = operand.rows - edge.first_row;
-  const bool has_edge_map = k_major && inside < slot.rows && (of_a || !problem.gated);
+  const bool has_edge_map =
+      k_major && inside < slot.rows && (of_a || !problem.gated) && !config.grouped;
   const InputMap edge_map = of_a ? kEdgeOfA : kEdgeOfB;
   const int edge_rows = std::max(inside % box.rows, 1);
   if (has_edge_map) {
@@ -116,8 +118,8 @@ void describe_load(const Operand& operand, const Slot& slot, const Pass& pass, P
       load.edge_row = operand.rows - edge_rows;
       edge.bytes_saved += (box.rows - edge_rows) * kLineBytes;
     }
-    assign_box(load, index % slot.sharers, slot,
-               producer_warps(config) * boxes_per_producer(config), params);
+    assign_box(load, index % slot.sharers, slot, loader_warps(config) * boxes_per_producer(config),
+               params);
   }
 }
 
@@ -141,6 +143,8 @@ void describe_loads(const Pass& pass, const SharedLayout& layout, Params& params
   const Task& task = pass.task;
   const Config& config = pass.choice.config();
   const Multicast multicast = pass.choice.multicast;
+  // A group may have more tiles than the mean has.
+  const bool knows_tiles = !config.grouped;
   const Slot a{.operand = kOperandA,
                .offset = 0,
                .rows = layout.a_rows,
@@ -154,7 +158,7 @@ void describe_loads(const Pass& pass, const SharedLayout& layout, Params& params
          .tile_rows = config.output_columns(),
          .sharers = multicast.m,
          .rank_step = multicast.n,
-         .read_once = task.m <= a.tile_rows && task.b_matrices == task.matrices};
+         .read_once = knows_tiles && task.m <= a.tile_rows && task.b_matrices == task.matrices};
   describe_load(params.gemm.b, b, pass, params);
   describe_load(params.gemm.a, a, pass, params);
   if (!problem.gated) return;

@@ -43,7 +43,9 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
       .doubts = steps.doubts,
       .condition = steps.condition,
       .slope = pass.slope,
-      .exponentials = pass.exponentials};
+      .exponentials = pass.exponentials,
+      .groups = steps.groups,
+      .fitted_box_rows = fitted_box_rows(choice)};
   if (choice.config().load == Load::Tma) describe_loads(pass, layout, params);
   if (path == StorePath::Tma) describe_stores(pass, params);
 
@@ -51,6 +53,7 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
                   .threads = threads(choice.config()),
                   .shared_bytes = shared_budget(queue.gpu, choice.blocks_per_sm),
                   .cluster_size = choice.cluster_size()};
+  if (choice.config().grouped) return launch_grouped(choice.config_index, params, grid, queue);
   constexpr std::array<decltype(&launch_shard<0>), kShards> kLaunchers{
       launch_shard<0>, launch_shard<1>, launch_shard<2>};
   kLaunchers[choice.config_index % kShards](choice.config_index, params, grid, queue);

@@ -8,8 +8,12 @@
 // each producer warp loads only one or two boxes, the same ones in every stage.
 namespace tcmm::wgmma {
 
-/// Where a box goes. A warp always has a first box, so only its second may be `None`.
+/// Where a box goes. In a dense product, only a warp's second box may be `None`.
 enum class Route : uint8_t { OwnBlock, Multicast, None };
+
+TCMM_DEVICE Route route_of(const BoxLoad& load) {
+  return load.receivers == 0 ? Route::OwnBlock : Route::Multicast;
+}
 
 /// Walks one box along K.
 template <class C>
@@ -31,11 +35,13 @@ class BoxCursor {
       }
     }
     row += (of_a ? a_plane : b_plane) * load.plane_rows;
-    const int k = work.k_begin * C::kTileK + load.k;
-    const bool k_major = C::kKMajorOnly || load.k_major;
-    box_ = {k_major ? k : row, k_major ? row : k, masked(batch, load.batch_mask)};
-    inner_step_ = k_major ? C::kTileK : 0;
-    outer_step_ = k_major ? 0 : C::kTileK;
+    start_at(row, work.k_begin * C::kTileK + load.k, batch);
+  }
+
+  TCMM_DEVICE BoxCursor(const Params& params, const BoxLoad& load, const GroupedWork& work)
+      : map_(&params.input_maps[load.operand]), load_(load) {
+    start_at((load.operand == kOperandA ? work.row : work.col) + load.row, work.k + load.k,
+             work.batch());
   }
 
   template <Route kRoute>
@@ -54,6 +60,13 @@ class BoxCursor {
   }
 
  private:
+  TCMM_DEVICE void start_at(int row, int k, const BatchIndex& batch) {
+    const bool k_major = C::kKMajorOnly || load_.k_major;
+    box_ = {k_major ? k : row, k_major ? row : k, masked(batch, load_.batch_mask)};
+    inner_step_ = k_major ? C::kTileK : 0;
+    outer_step_ = k_major ? 0 : C::kTileK;
+  }
+
   const CUtensorMap* map_;
   const BoxLoad load_;
   Box box_;
@@ -72,7 +85,7 @@ TCMM_DEVICE void fill(Ring& ring, BoxCursor<C> first, BoxCursor<C> second, int k
     first.template load<kFirst>(ring, piece);
     second.template load<kSecond>(ring, piece);
     // Bytes may land before this, but the barrier's phase cannot end without this arrival.
-    if (expected_bytes != 0) ring.full().arrive_expecting(expected_bytes);
+    if (C::kGrouped || expected_bytes != 0) ring.full().arrive_expecting(expected_bytes);
   };
   if constexpr (C::kStagesPerKTile == 1) {
     ring.walk(k_tiles, [&] {
@@ -89,10 +102,19 @@ TCMM_DEVICE void fill(Ring& ring, BoxCursor<C> first, BoxCursor<C> second, int k
   }
 }
 
+/// The cluster's other blocks arrive on this block's barriers to release stages, so it must not
+/// exit until they have. One warp that has filled every stage calls this.
+TCMM_DEVICE void outlast_cluster(const Params& params, Ring& ring) {
+  if (params.multicast_blocks > 1)
+    ring.walk(params.stages.value(), [&] { ring.wait_until_empty(); });
+}
+
 template <class C>
 class Loader<Load::Tma, C> {
  public:
-  static constexpr int kFullArrivals = 1;
+  /// A grouped product's warp may have no box in a tile. It still arrives, so that the others
+  /// cannot get a lap ahead of it.
+  static constexpr int kFullArrivals = C::kGrouped ? kGroupedLoaderWarps : 1;
 
   /// Arrivals per consumer warpgroup: one from each of its four warps, in each block of the
   /// multicast cluster.
@@ -144,10 +166,7 @@ class Loader<Load::Tma, C> {
         });
       });
     }
-    // The cluster's other blocks arrive on this block's barriers to release stages, so it must not
-    // exit until they have.
-    if (leads && params.multicast_blocks > 1)
-      ring.walk(params.stages.value(), [&] { ring.wait_until_empty(); });
+    if (leads) outlast_cluster(params, ring);
   }
 
   TCMM_DEVICE void begin_tile(const Params& /*params*/, const BatchIndex& /*batch*/) {}
@@ -168,10 +187,6 @@ class Loader<Load::Tma, C> {
     };
     return params.loaded_bytes - saved(params.edges[0], work.row) -
            saved(params.edges[1], work.col);
-  }
-
-  static TCMM_DEVICE Route route_of(const BoxLoad& load) {
-    return load.receivers == 0 ? Route::OwnBlock : Route::Multicast;
   }
 };
 

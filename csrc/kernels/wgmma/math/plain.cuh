@@ -61,6 +61,9 @@ class PlainMainloop {
 
   TCMM_DEVICE void complete(Accumulators& accum) { stages_.complete(accum); }
 
+  /// Sets the height of the next tiles, which are fitted to their group.
+  TCMM_DEVICE void fit(int height) { stages_.fit(height); }
+
   /// Passes over stages that another warpgroup multiplies.
   TCMM_DEVICE void skip(int k_tiles) { stages_.ring().skip(k_tiles, params_.stages); }
 

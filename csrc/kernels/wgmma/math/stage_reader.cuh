@@ -19,6 +19,8 @@ class StageReader {
 
   TCMM_DEVICE void begin_tile(const BatchIndex& batch) { loader_.begin_tile(params_, batch); }
 
+  TCMM_DEVICE void fit(int height) { fitted_height_ = height; }
+
   /// Issues the product of A's tile in `a_stage` and B's tile in `b_stage`. It is added to `accum`
   /// if `keep`, and otherwise replaces it.
   template <MmaInput kInput, bool kKMajorA = true, bool kKMajorB = true, class Target>
@@ -51,8 +53,8 @@ class StageReader {
   TCMM_DEVICE void issue_stages(Target& accum, int count, int keep, int in_flight,
                                 Prepare prepare) {
     if constexpr (C::kSwaps) {
-      issue_by_height<kInput, kKMajorB, kFewestSwappedRows, C::kTileM>(accum[0], count, keep,
-                                                                       in_flight, prepare);
+      issue_by_height<kInput, kKMajorB, C::kGrouped ? kRowStep : kFewestSwappedRows, C::kTileM>(
+          accum, count, keep, in_flight, prepare);
     } else {
       walk(count, keep, in_flight, prepare, [&](bool adds) {
         issue<kInput, kKMajorA, kKMajorB>(accum, ring_.chunks(), ring_.chunks(), adds);
@@ -69,6 +71,8 @@ class StageReader {
   }
 
  private:
+  static constexpr int kRowStep = C::kGrouped ? kFittedRowStep : kSwappedRowStep;
+
   template <class Prepare, class IssueStage>
   TCMM_DEVICE void walk(int count, int keep, int in_flight, Prepare prepare,
                         IssueStage issue_stage) {
@@ -87,28 +91,32 @@ class StageReader {
   /// An instruction's width is fixed, so each height of a swapped tile has a loop of its own. This
   /// finds it by bisection.
   template <MmaInput kInput, bool kKMajorB, int kLowest, int kTallest, class Prepare>
-  TCMM_DEVICE void issue_by_height(float* accum, int count, int keep, int in_flight,
-                                   Prepare prepare) {
-    constexpr int kMiddle = (kLowest + kTallest) / 2 / kSwappedRowStep * kSwappedRowStep;
+  TCMM_DEVICE void issue_by_height(typename C::Accumulators& accum, int count, int keep,
+                                   int in_flight, Prepare prepare) {
+    constexpr int kMiddle = (kLowest + kTallest) / 2 / kRowStep * kRowStep;
     if constexpr (kLowest == kTallest) {
       walk(count, keep, in_flight, prepare,
            [&](bool adds) { issue_swapped<kInput, kKMajorB, kLowest>(accum, adds); });
-    } else if (params_.tile_rows <= kMiddle) {
+    } else if ((C::kGrouped ? fitted_height_ : params_.tile_rows) <= kMiddle) {
       issue_by_height<kInput, kKMajorB, kLowest, kMiddle>(accum, count, keep, in_flight, prepare);
     } else {
-      issue_by_height<kInput, kKMajorB, kMiddle + kSwappedRowStep, kTallest>(accum, count, keep,
-                                                                             in_flight, prepare);
+      issue_by_height<kInput, kKMajorB, kMiddle + kRowStep, kTallest>(accum, count, keep, in_flight,
+                                                                      prepare);
     }
   }
 
   template <MmaInput kInput, bool kKMajorB, int kRows>
-  TCMM_DEVICE void issue_swapped(float* accum, bool keep) const {
+  TCMM_DEVICE void issue_swapped(typename C::Accumulators& accum, bool keep) const {
 #pragma unroll
     for (int step = 0; step < kLineBytes / 32; ++step) {
-      hopper::wgmma<kInput, kKMajorB, true>(
-          *reinterpret_cast<float (*)[kRows / 2]>(accum),
-          describe_tile<kKMajorB>(ring_.chunks() + b_chunk_, step),
-          describe_tile<true>(ring_.chunks() + a_chunk_, step), keep || step > 0);
+#pragma unroll
+      for (int block = 0; block < C::kRowBlocks; ++block) {
+        hopper::wgmma<kInput, kKMajorB, true>(
+            *reinterpret_cast<float (*)[kRows / 2]>(accum[block]),
+            describe_tile<kKMajorB>(
+                ring_.chunks() + b_chunk_ + block * kWgmmaRows * kLineBytes / kChunkBytes, step),
+            describe_tile<true>(ring_.chunks() + a_chunk_, step), keep || step > 0);
+      }
     }
   }
 
@@ -118,6 +126,7 @@ class StageReader {
   uint32_t a_chunk_;  ///< Where A lies in the first stage, in 16-byte units
   uint32_t b_chunk_;
   Ring::Ticket in_flight_ = 0;
+  int fitted_height_ = 0;
 };
 
 }  // namespace tcmm::wgmma

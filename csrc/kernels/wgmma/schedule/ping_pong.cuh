@@ -23,8 +23,9 @@ struct WarpSchedule<KernelSchedule::PingPong, C> {
                                    MainloopOf<C>& mainloop, TileStoreOf<C>& store,
                                    typename C::Accumulators& accum, int k_tiles, const Position& at,
                                    uint32_t wave) {
-    // K is never split, so the other warpgroup's tile took as many stages as this one.
-    if (wave > 0) mainloop.skip(k_tiles);
+    // K is never split, so the other warpgroup's tile took as many stages as this one. Groups
+    // differ, and their consumer skips each tile itself.
+    if (!C::kGrouped && wave > 0) mainloop.skip(k_tiles);
     store.prepare(at);
     if constexpr (C::kStore == Store::Linear) {
       if (params.tile_input.present) store.prefetch(at);

@@ -31,7 +31,8 @@ class TileStore<Store::Linear, C> {
 
   TCMM_DEVICE void store(typename C::Accumulators& accum, const Position& at) {
     if constexpr (C::kMath == Math::ScaledFp16) RowScales<C>(params_, at).undo(accum);
-    if (params_.store_path != StorePath::General) return store_from_registers(accum, at);
+    if (C::kGrouped || params_.store_path != StorePath::General)
+      return store_from_registers(accum, at);
     store_by_strips<C>(accum, params_, staging_.address(params_), at);
   }
 

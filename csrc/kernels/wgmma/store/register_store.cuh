@@ -38,9 +38,9 @@ class RegisterStore {
 
   /// Applies alpha, the bias and the tile input. Call it only if `at` lies inside the output.
   TCMM_DEVICE void scale_and_add(typename C::Accumulators& accum, const Position& at) {
-    if (!output_.epilogue.alpha.is_one) scale(accum);
+    if (!C::kGrouped && !output_.epilogue.alpha.is_one) scale(accum);
     add_bias(accum);
-    if constexpr (C::kStore == Store::Linear) {
+    if constexpr (C::kStore == Store::Linear && !C::kGrouped) {
       if (params_.tile_input.present) tile_input_.add_to(accum, at);
     }
   }
@@ -74,7 +74,7 @@ class RegisterStore {
       pairs[i] = pack(output_.matrix.dtype == Dtype::BF16, values[2 * i], values[2 * i + 1]);
   }
 
-  TCMM_DEVICE bool by_tma() const { return params_.store_path == StorePath::Tma; }
+  TCMM_DEVICE bool by_tma() const { return C::kGrouped || params_.store_path == StorePath::Tma; }
 
   TCMM_DEVICE void write_by_tma(OutputMap target, const Box& origin, int box, const Pairs& pairs,
                                 bool wanted = true) {

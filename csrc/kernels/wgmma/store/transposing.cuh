@@ -1,7 +1,7 @@
 #pragma once
 
-#include "device/hopper/tma.cuh"
 #include "kernels/wgmma/store/bias.cuh"
+#include "kernels/wgmma/store/transposed_lines.cuh"
 
 namespace tcmm::wgmma {
 
@@ -73,27 +73,19 @@ class TileStore<Store::Transposing, C> {
 
   template <class T, class Value>
   TCMM_DEVICE void write_round(uint32_t buffer, int first_row, Value value) const {
-    const int lane = lane_index_here();
     const int first = first_row / 2;
-    constexpr int kCount = kRowsPerRound<T> / 2;
     if constexpr (sizeof(T) == 2) {
-      const uint32_t line = buffer + (lane / 16 * 8 + lane % 8) * kLineBytes +
-                            ((warp_ % 4 * 2 + lane / 8 % 2) ^ lane % 8) * kChunkBytes;
-#pragma unroll
-      for (int i = 0; i < kCount; i += 8) {
-        uint32_t pairs[4];
-#pragma unroll
-        for (int j = 0; j < 4; ++j)
-          pairs[j] = pack<T>(value(first + i + 2 * j), value(first + i + 2 * j + 1));
-        store_transposed_matrices(line + i / 4 * kBoxBytes, pairs);
-      }
+      stage_transposed_lines<kRowsPerRound<T>>(buffer, warp_, [&](int i) {
+        return pack<T>(value(first + 2 * i), value(first + 2 * i + 1));
+      });
     } else {
       // Each half of the buffer holds 32 columns.
+      const int lane = lane_index_here();
       const int row = lane % 4 * 2;
       const uint32_t place = buffer + warp_ % 4 / 2 * (kBufferBytes / 2) + row * kLineBytes +
                              ((warp_ % 2 * 4 + lane / 16) ^ row) * kChunkBytes + lane / 4 % 4 * 4;
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) {
+      for (int i = 0; i < kRowsPerRound<T> / 2; ++i) {
         store_shared((place ^ i % 4 * kChunkBytes) + i % 2 * kLineBytes + i / 4 * kBoxBytes,
                      value(first + i));
       }

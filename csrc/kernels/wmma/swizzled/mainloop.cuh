@@ -1,6 +1,7 @@
 #pragma once
 
 #include "device/dependent_launch.cuh"
+#include "device/epilogue.cuh"
 #include "kernels/variant.h"
 #include "kernels/wmma/swizzled/fragments.cuh"
 #include "kernels/wmma/swizzled/loader.cuh"
@@ -16,13 +17,13 @@ class Mainloop {
  public:
   using Sums = WarpSums<kConfig>;
 
-  TCMM_DEVICE Mainloop(const Gemm& gemm, const Work& work, const BatchIndex& batch, uint32_t shared)
-      : load_a_(gemm.a, batch, work.row, work.k_begin * kTile.k, shared),
-        load_b_(gemm.b, batch, work.col, work.k_begin * kTile.k, shared + A::kBytes),
+  TCMM_DEVICE Mainloop(const Gemm& gemm, const Position& corner, int k, int k_count,
+                       uint32_t shared)
+      : load_a_(gemm.a, corner.batch, corner.row, k, shared),
+        load_b_(gemm.b, corner.batch, corner.col, k, shared + A::kBytes),
         read_a_(shared, Sums::row()),
         read_b_(shared + A::kBytes, Sums::col()),
-        k_left_(static_cast<int>(
-            min(int64_t{gemm.k} - work.k_begin * kTile.k, int64_t{work.k_tiles} * kTile.k))) {}
+        k_left_(k_count) {}
 
   TCMM_DEVICE void run(Sums& sums) {
     wait_for_previous_kernel();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <numeric>
 
@@ -15,6 +16,7 @@ constexpr int kLineBytes = 128;  ///< One row of a K-major tile, and the width o
 constexpr int kMaxStages = 16;
 constexpr int kBarrierBytes = 1024;  ///< Also the alignment that the swizzle needs
 constexpr int kStagingBytesPerWarp = 4096;
+constexpr int kFittedStagingBytesPerWarp = 3072;  ///< This leaves room for a fifth stage
 
 /// The heights that a swapped tile may have.
 constexpr int kSwappedRowStep = 8;
@@ -33,6 +35,13 @@ constexpr bool moves_registers(const Config& config) {
 /// setmaxnreg and the cp.async loader each work on a whole warpgroup.
 constexpr int producer_warps(const Config& config) {
   return moves_registers(config) || config.load != Load::Tma ? 4 : 2;
+}
+
+/// In a grouped product, the last producer warp is the scheduler.
+constexpr int kGroupedLoaderWarps = 3;
+
+constexpr int loader_warps(const Config& config) {
+  return config.grouped ? kGroupedLoaderWarps : producer_warps(config);
 }
 
 /// A box is what one TMA instruction loads. An M- or N-major tile takes several.
@@ -62,6 +71,13 @@ constexpr BoxShape box_shape(const Config& config, int tile_rows, bool k_major, 
   return {tile_rows / sharers, config.tile.k};
 }
 
+/// A tile that is fitted to its group loads only the boxes of A that it reaches. Their height is a
+/// power of two.
+constexpr int fitted_box_rows(const Choice& choice) {
+  return std::min(64 / choice.multicast.n,
+                  static_cast<int>(std::bit_ceil<uint32_t>(choice.tile_rows())));
+}
+
 /// Shared memory holds the barriers, then the ring of stages, then each warp's staging buffer. A
 /// Slope has a second set of those for its inputs.
 struct SharedLayout {
@@ -80,7 +96,8 @@ inline SharedLayout shared_layout(const Task& task, const Choice& choice, const 
   const int row_multiple = 8 * choice.multicast.n;
   int a_rows = round_up(choice.tile_rows(), row_multiple);
   int b_rows = config.tile.n;
-  if (arrives_k_major(config, task.a, choice.copy_a)) {
+  if (config.fits_groups()) a_rows = round_up(a_rows, fitted_box_rows(choice));
+  if (!config.grouped && arrives_k_major(config, task.a, choice.copy_a)) {
     a_rows = static_cast<int>(std::min<int64_t>(a_rows, round_up(task.m, row_multiple)));
   }
   if (!config.reads_only_k_major() && !task.b.k_major)
@@ -88,7 +105,9 @@ inline SharedLayout shared_layout(const Task& task, const Choice& choice, const 
   const int line_bytes = kLineBytes + (config.load == Load::Realigning ? 16 : 0);
   const int stage_bytes = round_up((a_rows + b_rows) * line_bytes, kBarrierBytes);
   const int buffers = consumer_warpgroups(config) * 4 * (config.store == Store::Sloping ? 2 : 1);
-  const int fixed_bytes = kBarrierBytes + buffers * kStagingBytesPerWarp;
+  const int fixed_bytes =
+      kBarrierBytes +
+      buffers * (config.fits_groups() ? kFittedStagingBytesPerWarp : kStagingBytesPerWarp);
   const int budget = shared_budget(gpu, choice.blocks_per_sm);
   return {.a_rows = a_rows,
           .lines = a_rows + b_rows,
@@ -100,7 +119,7 @@ inline SharedLayout shared_layout(const Task& task, const Choice& choice, const 
 /// partial sums. A swapped tile is stored by whole warpgroups, and splits are joined by warps.
 constexpr bool can_split_k(const Config& config) {
   return config.schedule == KernelSchedule::Cooperative && config.store != Store::Gating &&
-         !config.swaps();
+         !config.swaps() && !config.grouped;
 }
 
 /// Blocks send one another 32-bit accumulators.
@@ -132,7 +151,8 @@ constexpr bool lets_next_kernel_start(int64_t items, const Choice& choice, const
 constexpr int64_t persistent_blocks(int64_t items, const Choice& choice, const Gpu& gpu) {
   if (choice.split_k == SplitK::Cluster) return items;
   const int most = resident_blocks(choice, gpu);
-  if (choice.split_k == SplitK::Stream) return std::min<int64_t>(items, most);
+  if (choice.split_k == SplitK::Stream || choice.config().grouped)
+    return std::min<int64_t>(items, most);
   return round_up(ceil_div(items, ceil_div(items, most)), choice.cluster_size());
 }
 

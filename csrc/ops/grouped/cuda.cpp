@@ -1,0 +1,156 @@
+#include "ops/grouped/cuda.h"
+
+#include "ops/backend/cuda.h"
+#include "ops/backend/handover.h"
+#include "ops/backend/settings.h"
+#include "ops/check/memory.h"
+#include "ops/recording/recording.h"
+#include "plan/grouped/plan.h"
+
+namespace tcmm::ops {
+namespace {
+
+/// A matrix, or one for each group.
+Matrix matrix_of(const Tensor& tensor) {
+  if (!tensor.defined()) return {};
+  const bool has_groups = tensor.dim() == 3 && tensor.size(0) > 1;
+  return {.data = const_cast<void*>(tensor.const_data_ptr()),
+          .row_stride = tensor.stride(-2),
+          .col_stride = tensor.stride(-1),
+          .batch_stride = {{has_groups ? tensor.stride(0) : 0}},
+          .dtype = to_dtype(tensor.scalar_type())};
+}
+
+Matrix biases_of(const Tensor& bias) {
+  Matrix matrix = matrix_of(bias);
+  matrix.batch_stride[0] = std::exchange(matrix.row_stride, 0);
+  return matrix;
+}
+
+bool has_aligned_rows(const Tensor& tensor) {
+  return access_by_rows(matrix_of(tensor), tensor.size(-2), tensor.size(-1)).aligned;
+}
+
+/// An operand as the kernels read it: in aligned lines, which are its rows unless it is turned.
+class AlignedOperand {
+ public:
+  AlignedOperand(const Tensor& tensor, bool is_turned)
+      : lines_(is_turned ? tensor.transpose(-1, -2) : tensor), is_turned_(is_turned) {}
+
+  /// The matrices of a weight are read along whichever dimension allows it.
+  static AlignedOperand of_weight(const Tensor& weight) {
+    return {weight, !has_aligned_rows(weight) && weight.stride(1) == 1};
+  }
+
+  bool needs_copy() const { return !has_aligned_rows(lines_); }
+
+  /// Valid while this object lives. A dimension of size 1 gets the stride that kernels expect.
+  Matrix describe() {
+    if (needs_copy()) lines_ = new_with_aligned_rows(lines_).copy_(lines_);
+    Matrix matrix = matrix_of(lines_);
+    matrix.col_stride = 1;
+    if (lines_.size(-2) == 1) matrix.row_stride = aligned_pitch(lines_);
+    return is_turned_ ? matrix.transposed() : matrix;
+  }
+
+ private:
+  Tensor lines_;
+  bool is_turned_;
+};
+
+/// A sum of no terms becomes a sum of one zero, which still takes the bias.
+Call with_some_terms(Call call) {
+  if (call.a.size(1) > 0) return call;
+  const auto zeros_for = [](const Tensor& operand, int64_t dim) {
+    c10::DimVector shape(operand.sizes());
+    shape[dim] = 1;
+    return operand.new_zeros(shape);
+  };
+  call.a = zeros_for(call.a, 1);
+  call.b = zeros_for(call.b, call.b.dim() - 2);
+  if (call.up.defined()) call.up = call.b;
+  return call;
+}
+
+Report report_of_groups(const Plan& plan, const Problem& problem) {
+  const Config& config = plan.main.choice.config();
+  return {.kernel = std::string(name_of(config.family)),
+          .config = std::string(config.name),
+          .precision = std::string(name_of(Precision::Ieee)),
+          .shape = {plan.main.groups.count, problem.m, problem.n, problem.k},
+          .tile = {config.tile.m, config.tile.n, config.tile.k},
+          .workspace_bytes = plan.workspace_bytes,
+          .reason = "the groups' mean size suits this tile"};
+}
+
+}  // namespace
+
+int64_t aligned_pitch(const Tensor& tensor) {
+  return round_up(tensor.size(-1), kLineAlignment / tensor.element_size());
+}
+
+Tensor new_with_aligned_rows(const Tensor& like) {
+  c10::DimVector padded(like.sizes());
+  padded.back() = aligned_pitch(like);
+  return like.new_empty(padded).narrow(-1, 0, like.size(-1));
+}
+
+Outcome run_groups_on_gpu(const Call& given, const Checked& checked, const Tensor& offs,
+                          const Outputs& outputs, bool may_hand_over) {
+  for_each_input(given, [](const Tensor& input, const char* name) { check_storage(input, name); });
+  check_storage(offs, "offs");
+  if (outputs.out.numel() == 0 || offs.numel() == 0) {
+    for (const OutputRole& output : kOutputs) {
+      if ((outputs.*output.tensor).defined()) (outputs.*output.tensor).zero_();
+    }
+    return {};
+  }
+  const bool ragged_m = given.b.dim() == 3;
+  const Groups groups{.ragged = ragged_m ? Ragged::M : Ragged::K,
+                      .ends = offs.const_data_ptr<int32_t>(),
+                      .stride = offs.stride(0),
+                      .count = static_cast<int>(offs.size(0)),
+                      .length = static_cast<int>(given.a.size(ragged_m ? 0 : 1))};
+  const Call call = with_some_terms(given);
+  const Options options = resolve_options(checked.options, call.a.scalar_type());
+  may_hand_over = may_hand_over && pytorch_can_honour(options, call.a.scalar_type());
+
+  AlignedOperand a(call.a, /*is_turned=*/!ragged_m);
+  AlignedOperand b =
+      ragged_m ? AlignedOperand::of_weight(call.b) : AlignedOperand(call.b, /*is_turned=*/false);
+  AlignedOperand up = call.up.defined() ? AlignedOperand::of_weight(call.up) : b;
+  const bool copies_a = a.needs_copy();
+  const bool copies_b = b.needs_copy();
+  if (may_hand_over && (copies_a || copies_b))
+    return {.why_pytorch = "tcmm would copy an operand of this layout"};
+  const bool pads_out = aligned_pitch(outputs.out) != outputs.out.size(-1);
+  const Tensor out = pads_out ? new_with_aligned_rows(outputs.out) : outputs.out;
+
+  const Problem problem{.m = call.a.size(0),
+                        .n = call.b.size(-1),
+                        .k = call.a.size(1),
+                        .a = a.describe(),
+                        .b = b.describe(),
+                        .out = matrix_of(out),
+                        .epilogue = {.addend = biases_of(call.addend),
+                                     .preactivation = matrix_of(outputs.preactivation),
+                                     .activation = checked.activation},
+                        .gated = call.up.defined(),
+                        .up = call.up.defined() ? up.describe() : Matrix{},
+                        .up_product = matrix_of(outputs.up_product),
+                        .options = options};
+  const c10::DeviceIndex device = call.a.get_device();
+  const Plan plan = make_grouped_plan(problem, groups, usable_gpu(device));
+  if (const char* reason = may_hand_over ? why_hand_over_groups(plan) : nullptr)
+    return {.why_pytorch = reason};
+  launch_plan(plan, device);
+  if (pads_out) outputs.out.copy_(out);
+  if (!is_recording()) return {};
+
+  Report report = report_of_groups(plan, problem);
+  if (copies_a) report.copies.emplace_back("a");
+  if (copies_b) report.copies.emplace_back("b");
+  return {report};
+}
+
+}  // namespace tcmm::ops

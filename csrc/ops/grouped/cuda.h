@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string_view>
+
+#include "ops/grouped/product.h"
+
+namespace tcmm::ops {
+
+/// What a recording says of a grouped product.
+constexpr std::string_view kGroupedSequel = "grouped";
+
+/// The elements in a row, rounded up to whole 16-byte chunks.
+int64_t aligned_pitch(const Tensor& tensor);
+
+/// An empty, row-major tensor with that pitch.
+Tensor new_with_aligned_rows(const Tensor& like);
+
+/// Runs a checked call of the first two forms. With `may_hand_over` it may instead return why
+/// PyTorch should, having written nothing. A gate's kept outputs are the halves of one matrix.
+Outcome run_groups_on_gpu(const Call& given, const Checked& checked, const Tensor& offs,
+                          const Outputs& outputs, bool may_hand_over);
+
+}  // namespace tcmm::ops
