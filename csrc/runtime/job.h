@@ -12,7 +12,7 @@
 namespace tcmm {
 
 /// The argument of a kernel that is not a product, and needs no plan.
-using Job = std::variant<Reduction, cross_entropy::Rows, cross_entropy::TargetLogits,
+using Job = std::variant<Copy, Reduction, cross_entropy::Rows, cross_entropy::TargetLogits,
                          cross_entropy::TileSums, gate_backward::Arrays, routing::Sort,
                          routing::Spread, routing::Sum, routing::Slopes, scale_rows::Rows>;
 

@@ -101,7 +101,9 @@ void run(const Plan& plan, const Resources& resources) {
 }
 
 void run(const Job& job, const Gpu& gpu, cudaStream_t stream) {
-  using reduce::launch;  // Each of the others is found in its argument's namespace
+  // Each of the others is found in its argument's namespace.
+  using reduce::launch;
+  using repack::launch;
   std::visit([&](const auto& argument) { launch(argument, Queue{stream, gpu}); }, job);
 }
 

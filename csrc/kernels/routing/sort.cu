@@ -98,13 +98,9 @@ __global__ __launch_bounds__(kMostWarps* kWarpSize) void sort_slots(
 }
 
 void launch(const Sort& sort, const Queue& queue) {
-  const int buckets = sort.experts + 1;
   const int64_t warps = std::clamp<int64_t>(ceil_div(sort.slots, kSlotsPerRound), 1, kMostWarps);
-  // A few slots are quickest in a few blocks.
-  const int64_t wanted = warps == 1 ? 1 : std::min(buckets, queue.gpu.sm_count);
-  const int64_t per_block = std::min<int64_t>(ceil_div(buckets, wanted), kWarpSize);
-  tcmm::launch(sort_slots, {ceil_div(buckets, per_block), static_cast<int>(warps) * kWarpSize},
-               sort, queue);
+  const int blocks = std::max(queue.gpu.sm_count, ceil_div(sort.experts + 1, kWarpSize));
+  tcmm::launch(sort_slots, {blocks, static_cast<int>(warps) * kWarpSize}, sort, queue);
 }
 
 }  // namespace tcmm::routing

@@ -1,5 +1,5 @@
-// The layer is two nodes, joined by the pre-activations z. Autograd can then free z before the
-// largest gradient is computed.
+// The layer is three nodes, so that autograd can free the pre-activations z before the largest
+// gradient is computed, and z's gradient before the input's.
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
 #include <torch/library.h>
@@ -19,16 +19,33 @@ Tensor gradient_of_experts(const Tensor& weight, const Tensor& input, const Tens
   return gradient_of_matrices(grad, input, offs, has_transposed_matrices(weight), options);
 }
 
-/// From the tokens to z. The activation has no gradient of its own, and leaves by `activated`.
+/// From the tokens to their copies, which the next node makes for itself. So this one's result has
+/// only their shape.
+class ExpertsCopies : public torch::autograd::Function<ExpertsCopies> {
+ public:
+  static constexpr bool is_traceable = true;
+
+  static Tensor forward(AutogradContext* context, const Tensor& x, const RoutedExperts& layer) {
+    context->save_for_backward({layer.rows});
+    return x.new_empty_strided_symint({layer.rows.sym_numel(), x.sym_size(1)}, {0, 0});
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& grads) {
+    return {dispatch_sum(grads[0], context->get_saved_variables()[0]), {}};
+  }
+};
+
+/// From the copies to z. The activation has no gradient of its own, and leaves by `activated`.
 class ExpertsUp : public torch::autograd::Function<ExpertsUp> {
  public:
   static constexpr bool is_traceable = true;
 
-  static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& gate_up_weight,
-                        const RoutedExperts& layer, Tensor* activated) {
+  static Tensor forward(AutogradContext* context, const Tensor& /*copies*/,
+                        const Tensor& gate_up_weight, const RoutedExperts& layer,
+                        Tensor* activated) {
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
-    context->save_for_backward(
-        {gate_up_weight.requires_grad() ? x : Tensor(), gate_up_weight, layer.offs, layer.rows});
+    context->save_for_backward({gate_up_weight.requires_grad() ? layer.x : Tensor(), gate_up_weight,
+                                layer.offs, layer.rows});
     save_options(*context, layer.options);
     Tensor z;
     std::tie(*activated, z) = layer.gate(/*keep=*/true);
@@ -40,12 +57,10 @@ class ExpertsUp : public torch::autograd::Function<ExpertsUp> {
     const auto [x, weight, offs, rows] = std::tie(saved[0], saved[1], saved[2], saved[3]);
     const CallOptions options = saved_options(*context);
     variable_list result(4);
-    if (context->needs_input_grad(0)) {
-      const Call call{.a = grads[0], .b = weight, .options = options};
-      result[0] = dispatch_sum(dispatch_grouped(call, offs), rows);
-    }
     if (context->needs_input_grad(1))
       result[1] = gradient_of_experts(weight, dispatch_spread(x, rows), grads[0], offs, options);
+    if (context->needs_input_grad(0))
+      result[0] = dispatch_grouped({.a = grads[0], .b = weight, .options = options}, offs);
     return result;
   }
 };
@@ -127,7 +142,8 @@ class MoveRows : public torch::autograd::Function<MoveRows<kSpreads>> {
 
 Tensor RoutedExperts::with_history() const {
   Tensor activated;
-  const Tensor z = ExpertsUp::apply(x, gate_up_weight, *this, &activated);
+  const Tensor z =
+      ExpertsUp::apply(ExpertsCopies::apply(x, *this), gate_up_weight, *this, &activated);
   return ExpertsDown::apply(z, down_weight, weight, *this, &activated);
 }
 

@@ -31,6 +31,12 @@ bool has_aligned_rows(const Tensor& tensor) {
   return access_by_rows(matrix_of(tensor), tensor.size(-2), tensor.size(-1)).aligned;
 }
 
+Tensor new_with_aligned_rows(const Tensor& like) {
+  c10::DimVector padded(like.sizes());
+  padded.back() = aligned_pitch(like);
+  return like.new_empty(padded).narrow(-1, 0, like.size(-1));
+}
+
 /// An operand as the kernels read it: in aligned lines, which are its rows unless it is turned.
 class AlignedOperand {
  public:
@@ -46,7 +52,7 @@ class AlignedOperand {
 
   /// Valid while this object lives. A dimension of size 1 gets the stride that kernels expect.
   Matrix describe() {
-    if (needs_copy()) lines_ = new_with_aligned_rows(lines_).copy_(lines_);
+    if (needs_copy()) lines_ = with_aligned_rows(lines_);
     Matrix matrix = matrix_of(lines_);
     matrix.col_stride = 1;
     if (lines_.size(-2) == 1) matrix.row_stride = aligned_pitch(lines_);
@@ -89,10 +95,20 @@ int64_t aligned_pitch(const Tensor& tensor) {
   return round_up(tensor.size(-1), kLineAlignment / tensor.element_size());
 }
 
-Tensor new_with_aligned_rows(const Tensor& like) {
-  c10::DimVector padded(like.sizes());
-  padded.back() = aligned_pitch(like);
-  return like.new_empty(padded).narrow(-1, 0, like.size(-1));
+// ATen's copy is several times slower at transposing.
+Tensor with_aligned_rows(const Tensor& tensor) {
+  Tensor result = new_with_aligned_rows(tensor);
+  if (tensor.numel() == 0 || tensor.numel() > kMaxExtent || tensor.stride(-1) == 1)
+    return result.copy_(tensor);
+  const Batch batch{{{tensor.dim() == 3 ? tensor.size(0) : 1, 1, 1}}};
+  const int64_t rows = tensor.size(-2);
+  const Copy copy{.kind = CopyKind::Gather,
+                  .source = operand_of(matrix_of(tensor), rows, tensor.size(-1), batch),
+                  .target = {.matrix = matrix_of(result), .rows = static_cast<int>(rows)},
+                  .batch = batch,
+                  .k = static_cast<int>(tensor.size(-1))};
+  launch_job(copy, tensor.get_device());
+  return result;
 }
 
 Outcome run_groups_on_gpu(const Call& given, const Checked& checked, const Tensor& offs,

@@ -12,8 +12,8 @@ constexpr std::string_view kGroupedSequel = "grouped";
 /// The elements in a row, rounded up to whole 16-byte chunks.
 int64_t aligned_pitch(const Tensor& tensor);
 
-/// An empty, row-major tensor with that pitch.
-Tensor new_with_aligned_rows(const Tensor& like);
+/// A row-major copy with that pitch, of a matrix or a batch of them.
+Tensor with_aligned_rows(const Tensor& tensor);
 
 /// Runs a checked call of the first two forms. With `may_hand_over` it may instead return why
 /// PyTorch should, having written nothing. A gate's kept outputs are the halves of one matrix.

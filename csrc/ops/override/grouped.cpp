@@ -12,7 +12,7 @@ namespace {
 /// ATen's result is row-major, with its rows padded to whole chunks. A compiled graph relies on it.
 Tensor with_aten_strides(const Tensor& result) {
   if (result.is_contiguous() && aligned_pitch(result) == result.size(-1)) return result;
-  return new_with_aligned_rows(result).copy_(result);
+  return with_aligned_rows(result);
 }
 
 Tensor run_batches(const Call& call, Outcome& outcome) {

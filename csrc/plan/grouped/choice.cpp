@@ -33,7 +33,10 @@ bool prefers_wide_tile(const Task& mean, const Gpu& gpu) {
 
 int preferred_on_hopper(const Task& mean, Ragged ragged, const Gpu& gpu) {
   if (mean.gated) return index_of("wgmma_grouped_gated");
-  if (ragged == Ragged::M && is_half(mean.out_dtype)) return index_of("wgmma_grouped_swapped");
+  // Tiles of unequal heights fall out of step, and over a long K then miss one another in L2.
+  const bool needs_even_tiles = mean.k > 16384 && mean.m > 320;
+  if (ragged == Ragged::M && is_half(mean.out_dtype) && !needs_even_tiles)
+    return index_of("wgmma_grouped_swapped");
   return ragged == Ragged::M || prefers_wide_tile(mean, gpu) ? index_of("wgmma_grouped_128x256")
                                                              : index_of("wgmma_grouped_turns");
 }

@@ -143,8 +143,8 @@ void describe_loads(const Pass& pass, const SharedLayout& layout, Params& params
   const Task& task = pass.task;
   const Config& config = pass.choice.config();
   const Multicast multicast = pass.choice.multicast;
-  // A group may have more tiles than the mean has.
-  const bool knows_tiles = !config.grouped;
+  // A grouped task has the mean group's rows, which must be few for most groups to be one tile.
+  const int64_t rows_of_one_tile = config.grouped ? 32 : pass.choice.tile_rows();
   const Slot a{.operand = kOperandA,
                .offset = 0,
                .rows = layout.a_rows,
@@ -158,7 +158,7 @@ void describe_loads(const Pass& pass, const SharedLayout& layout, Params& params
          .tile_rows = config.output_columns(),
          .sharers = multicast.m,
          .rank_step = multicast.n,
-         .read_once = knows_tiles && task.m <= a.tile_rows && task.b_matrices == task.matrices};
+         .read_once = task.m <= rows_of_one_tile && task.b_matrices == task.matrices};
   describe_load(params.gemm.b, b, pass, params);
   describe_load(params.gemm.a, a, pass, params);
   if (!problem.gated) return;
