@@ -56,12 +56,13 @@ def tune_in_turns(lock_path: Path) -> list[float]:
 
     waits, lock, benchmark = [], lock_path.open("w"), benchmarker.benchmark_gpu
 
-    def in_turn(*arguments: Any, **keywords: Any) -> Any:
+    def in_turn(call: Call, *arguments: Any, **keywords: Any) -> Any:
+        call()  # The first call may compile the kernel, which others need not wait for
         start = time.perf_counter()
         fcntl.flock(lock, fcntl.LOCK_EX)
         waits.append(time.perf_counter() - start)
         try:
-            return benchmark(*arguments, **keywords)
+            return benchmark(call, *arguments, **keywords)
         finally:
             fcntl.flock(lock, fcntl.LOCK_UN)
 

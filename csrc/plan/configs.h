@@ -228,6 +228,13 @@ constexpr auto kConfigs = [] {
 
 constexpr int kConfigCount = static_cast<int>(kConfigs.size());
 
+/// The index of a configuration. An unknown name does not compile.
+consteval int config_named(std::string_view name) {
+  int index = 0;
+  while (kConfigs.at(index).name != name) ++index;
+  return index;
+}
+
 template <Family kFamily>
 constexpr bool in_family(const Config& config) {
   return config.family == kFamily;

@@ -71,9 +71,9 @@ __global__ __launch_bounds__(kThreads) void spread_rows(const __grid_constant__ 
   }
 }
 
-template <class Element>
+/// It loads `kInFlight` slots' rows at once.
+template <class Element, int kInFlight>
 __global__ __launch_bounds__(kThreads) void sum_rows(const __grid_constant__ Sum job) {
-  constexpr int kInFlight = 8;
   const Slots& slots = job.slots;
   const TokenChunk<Element> at(slots);
   wait_for_previous_kernel();
@@ -170,8 +170,11 @@ void launch(const Spread& spread, const Queue& queue) {
 }
 
 void launch(const Sum& sum, const Queue& queue) {
-  launch_threads(sum, token_chunks(sum.slots), queue,
-                 []<class Element>(Element) { return &sum_rows<Element>; });
+  launch_threads(sum, token_chunks(sum.slots), queue, [&]<class Element>(Element) {
+    // Eight at once shorten a few tokens' wait, but their registers halve the occupancy.
+    if (sum.slots.per_token > 4 && sum.slots.tokens <= 256) return &sum_rows<Element, 8>;
+    return sum.slots.per_token > 2 ? &sum_rows<Element, 4> : &sum_rows<Element, 2>;
+  });
 }
 
 void launch(const Slopes& slopes, const Queue& queue) {

@@ -11,10 +11,6 @@
 namespace tcmm::tiled {
 namespace {
 
-constexpr int config_named(std::string_view name) {
-  return static_cast<int>(std::ranges::find(kConfigs, name, &Config::name) - kConfigs.begin());
-}
-
 /// A block repairs a patch: a whole tile of the record, or a part of one when the tiles that are
 /// left are too few to fill the GPU.
 constexpr int kWhole = config_named("tiled_128x128");

@@ -13,7 +13,7 @@
 #include "ops/experts/rows.h"
 #include "ops/grouped/product.h"
 #include "ops/primitives/primitives.h"
-#include "plan/grouped/plan.h"
+#include "plan/grouped/choice.h"
 #include "plan/names.h"
 
 namespace tcmm::ops {

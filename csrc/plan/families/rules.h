@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/gpu.h"
+#include "core/groups.h"
 #include "plan/choice.h"
 #include "plan/cost/bound.h"
 #include "plan/task.h"
@@ -64,6 +65,16 @@ class FamilyRules {
 
   /// Completes the steps of a pass, whose operands already point at their copies.
   virtual void add_steps(const Pass& pass, Arena& arena, Steps& steps) const = 0;
+
+  /// Its best configuration for a grouped product, asked only if it has one that suits. The groups'
+  /// sizes are unknown, so this is a rule on their `mean`, and not an estimate of time.
+  virtual int grouped_config(const Task& /*mean*/, Ragged /*ragged*/, const Gpu& /*gpu*/) const {
+    return 0;
+  }
+
+  /// Completes a choice that has only its grouped configuration decided.
+  virtual void fit_to_groups(const Task& /*mean*/, const Groups& /*groups*/, const Gpu& /*gpu*/,
+                             Choice& /*choice*/) const {}
 
   /// Why this family runs the task, in a user's words.
   virtual std::string reason(const Config& config, const Task& task, const Gpu& gpu) const = 0;

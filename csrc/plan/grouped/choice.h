@@ -7,10 +7,11 @@
 
 namespace tcmm {
 
-/// The family that runs grouped products. Refuses a forced one that cannot.
-Family grouped_family(Dtype dtype, const Options& options, const Gpu& gpu);
+/// Whether one kernel can compute a grouped gate of this dtype and width.
+bool can_gate_groups(Dtype dtype, int64_t n, const Options& options, const Gpu& gpu);
 
-/// `mean` is the batched product that groups of equal sizes would make.
+/// `mean` is the batched product that groups of equal sizes would make. Refuses a forced family
+/// that cannot run it.
 Choice choose_grouped(const Task& mean, const Groups& groups, const Gpu& gpu);
 
 }  // namespace tcmm

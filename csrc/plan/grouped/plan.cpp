@@ -76,11 +76,6 @@ Plan make_grouped_plan(const Problem& problem, const Groups& groups, const Gpu& 
   return plan;
 }
 
-bool can_gate_groups(Dtype dtype, int64_t n, const Options& options, const Gpu& gpu) {
-  return grouped_family(dtype, options, gpu) == Family::Wgmma &&
-         n * size_of(dtype) % kLineAlignment == 0;
-}
-
 const char* why_hand_over_groups(const Plan& plan) {
   const Task& mean = plan.main.task;
   if (!plan.gpu.has_hopper_code) return "tcmm was not timed on this GPU and build";

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "core/groups.h"
 #include "plan/plan.h"
 
@@ -11,9 +9,6 @@ namespace tcmm {
 /// epilogue is at most a bias. All lines are aligned, and the matrices that have the ragged
 /// dimension have a line for each of its indices. A gated product needs `can_gate_groups`.
 Plan make_grouped_plan(const Problem& problem, const Groups& groups, const Gpu& gpu);
-
-/// Whether one kernel can compute a grouped gate of this dtype and width.
-bool can_gate_groups(Dtype dtype, int64_t n, const Options& options, const Gpu& gpu);
 
 /// Why an override should leave the plan's product to PyTorch, or null.
 const char* why_hand_over_groups(const Plan& plan);

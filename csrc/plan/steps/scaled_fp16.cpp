@@ -8,8 +8,7 @@
 namespace tcmm {
 namespace {
 
-constexpr auto kFallback = static_cast<int>(
-    std::ranges::find(kConfigs, "wgmma_tf32_128x256", &Config::name) - kConfigs.begin());
+constexpr auto kFallback = config_named("wgmma_tf32_128x256");
 
 }  // namespace
 

@@ -42,6 +42,12 @@ struct Rules final : FamilyRules {
     add_tile_steps(pass, arena, steps);
   }
 
+  int grouped_config(const Task& mean, Ragged /*ragged*/, const Gpu& /*gpu*/) const override {
+    if (mean.dtype == Dtype::F64) return config_named("tiled_grouped_f64");
+    return std::min(mean.m, mean.n) >= 96 ? config_named("tiled_grouped_128x128")
+                                          : config_named("tiled_grouped_32x64");
+  }
+
   std::string reason(const Config& /*config*/, const Task& task,
                      const Gpu& /*gpu*/) const override {
     if (task.dtype == Dtype::F64) return "batch invariance rules out cuBLAS, so CUDA cores run it";

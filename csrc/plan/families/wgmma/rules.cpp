@@ -6,6 +6,7 @@
 #include "plan/families/wgmma/choices.h"
 #include "plan/families/wgmma/estimate.h"
 #include "plan/families/wgmma/geometry.h"
+#include "plan/families/wgmma/grouped.h"
 #include "plan/steps/steps.h"
 
 namespace tcmm::wgmma {
@@ -87,6 +88,15 @@ struct Rules final : FamilyRules {
 
   void add_steps(const Pass& pass, Arena& arena, Steps& steps) const override {
     add_tile_steps(pass, arena, steps);
+  }
+
+  int grouped_config(const Task& mean, Ragged ragged, const Gpu& gpu) const override {
+    return preferred_for_groups(mean, ragged, gpu);
+  }
+
+  void fit_to_groups(const Task& mean, const Groups& groups, const Gpu& gpu,
+                     Choice& choice) const override {
+    choose_height_and_multicast(mean, groups, gpu, choice);
   }
 
   std::string reason(const Config& config, const Task& task, const Gpu& /*gpu*/) const override {

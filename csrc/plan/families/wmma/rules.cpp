@@ -45,6 +45,13 @@ struct Rules final : FamilyRules {
     add_tile_steps(pass, arena, steps);
   }
 
+  int grouped_config(const Task& mean, Ragged /*ragged*/, const Gpu& gpu) const override {
+    constexpr int kLarge = config_named("wmma_grouped_128x128");
+    const bool takes_large =
+        std::min(mean.m, mean.n) >= 96 && obstacle(kConfigs[kLarge], mean, gpu) == Obstacle::None;
+    return takes_large ? kLarge : config_named("wmma_grouped_64x64");
+  }
+
   std::string reason(const Config& /*config*/, const Task& /*task*/,
                      const Gpu& gpu) const override {
     return gpu.has_hopper_code ? "WMMA is expected to beat wgmma at this size and alignment"
