@@ -20,7 +20,8 @@ struct Groups {
   const int32_t* ends = nullptr;  ///< On the device: where each group ends
   int64_t stride = 1;             ///< Of `ends`
   int count = 0;
-  int length = 0;  ///< Of the ragged dimension, which may go on past the last group
+  int length = 0;           ///< Of the ragged dimension, which may go on past the last group
+  bool clears_tail = true;  ///< Whether the outputs' rows past the last group become zeros
 };
 
 }  // namespace tcmm

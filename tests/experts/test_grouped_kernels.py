@@ -33,6 +33,11 @@ def test_group_sizes_around_every_edge(configuration):
         check_grouped(configuration, dtype, "rows", EDGES, k, n, tail=300, layouts=("N", "N"))
 
 
+def test_a_ragged_k_with_a_narrow_side(configuration):
+    for m, n in [(8, 264), (264, 8), (64, 64), (136, 72), (72, 136)]:
+        check_grouped(configuration, configuration.dtypes[0], "inner", FEW, m, n, tail=3)
+
+
 def test_each_block_takes_many_tiles(configuration):
     if configuration.device == "cpu":
         pytest.skip("the CPU has no tiles")

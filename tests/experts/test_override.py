@@ -45,6 +45,13 @@ def test_the_values_and_strides_are_pytorchs(form, options):
     assert not options or all("_grouped_" in product.kernel for product in products)
 
 
+def test_rows_past_the_last_offset_do_not_disturb_the_others():
+    exact = grouped_inputs("rows", SIZES, 72, 136, tail=300)[:3]
+    with tcmm.override():
+        result = torch._grouped_mm(*moved(exact, "cuda", torch.bfloat16))
+    assert_equal(result[: sum(SIZES)], grouped_reference(*exact)[: sum(SIZES)])
+
+
 def test_a_models_products_run_on_tcmm():
     if not is_timed_card():
         pytest.skip("needs Hopper")

@@ -121,15 +121,17 @@ Outcome run_groups_on_gpu(const Call& given, const Checked& checked, const Tenso
     }
     return {};
   }
+  const Options options = resolve_options(checked.options, given.a.scalar_type());
+  may_hand_over = may_hand_over && pytorch_can_honour(options, given.a.scalar_type());
   const bool ragged_m = given.b.dim() == 3;
+  // PyTorch's own kernel would leave the tail unwritten too.
   const Groups groups{.ragged = ragged_m ? Ragged::M : Ragged::K,
                       .ends = offs.const_data_ptr<int32_t>(),
                       .stride = offs.stride(0),
                       .count = static_cast<int>(offs.size(0)),
-                      .length = static_cast<int>(given.a.size(ragged_m ? 0 : 1))};
+                      .length = static_cast<int>(given.a.size(ragged_m ? 0 : 1)),
+                      .clears_tail = !may_hand_over};
   const Call call = with_some_terms(given);
-  const Options options = resolve_options(checked.options, call.a.scalar_type());
-  may_hand_over = may_hand_over && pytorch_can_honour(options, call.a.scalar_type());
 
   AlignedOperand a(call.a, /*is_turned=*/!ragged_m);
   AlignedOperand b =

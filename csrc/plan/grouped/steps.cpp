@@ -31,8 +31,9 @@ Steps lay_out_grouped(const Pass& pass, void* workspace) {
 GroupSetup group_setup(const Pass& pass, const Steps& steps) {
   // A gate's kept product lies beside its pre-activation, in the same rows.
   const auto rows_of = [&](const Matrix& matrix) {
-    const bool is_ragged = pass.groups.ragged == Ragged::M && matrix.present();
-    return GroupSetup::Rows{matrix.data, is_ragged ? matrix.row_stride * size_of(matrix.dtype) : 0};
+    const bool clears =
+        pass.groups.ragged == Ragged::M && pass.groups.clears_tail && matrix.present();
+    return GroupSetup::Rows{matrix.data, clears ? matrix.row_stride * size_of(matrix.dtype) : 0};
   };
   const Problem& problem = pass.problem;
   return {

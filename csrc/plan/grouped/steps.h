@@ -13,7 +13,7 @@ struct GroupSetup {
   /// An output whose rows follow one another.
   struct Rows {
     void* data = nullptr;
-    int64_t row_bytes = 0;  ///< 0 if there is no such output
+    int64_t row_bytes = 0;  ///< 0 if there is nothing to clear
   };
 
   Groups groups;

@@ -30,6 +30,7 @@ class WorkQueue {
     int words[kWords];
 #pragma unroll
     for (int i = 0; i < kWords; ++i) words[i] = __shfl_sync(kAllLanes, word, i);
+    __syncwarp();  // Orders every lane's read before the arrival
     const uint32_t own = empty().address;
     Mbarrier{params_.multicast_blocks > 1 ? in_block(own, 0) : own}.arrive_in_cluster_if(
         lane_index_here() == 0);

@@ -145,16 +145,23 @@ void describe_loads(const Pass& pass, const SharedLayout& layout, Params& params
   const Multicast multicast = pass.choice.multicast;
   // A grouped task has the mean group's rows, which must be few for most groups to be one tile.
   const int64_t rows_of_one_tile = config.grouped ? 32 : pass.choice.tile_rows();
+  // With a ragged K there are no edge maps, so a narrow operand leaves out its boxes of zeros.
+  const auto loaded_rows = [&](int rows, int64_t inside) {
+    const bool ragged_k = config.grouped && pass.groups.ragged == Ragged::K;
+    return ragged_k
+               ? static_cast<int>(std::min<int64_t>(rows, round_up(inside, major_box_rows(rows))))
+               : rows;
+  };
   const Slot a{.operand = kOperandA,
                .offset = 0,
-               .rows = layout.a_rows,
+               .rows = loaded_rows(layout.a_rows, task.m),
                .tile_rows = pass.choice.tile_rows(),
                .sharers = multicast.n,
                .rank_step = 1,
                .read_once = task.n <= config.output_columns() && task.a_matrices == task.matrices};
   Slot b{.operand = kOperandB,
          .offset = params.b_offset,
-         .rows = config.output_columns(),
+         .rows = loaded_rows(config.output_columns(), task.n),
          .tile_rows = config.output_columns(),
          .sharers = multicast.m,
          .rank_step = multicast.n,
