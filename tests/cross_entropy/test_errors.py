@@ -6,7 +6,7 @@ from torch.autograd import forward_ad
 
 import torch_tcmm as tcmm
 from tests.cross_entropy.support import inputs
-from tests.integration.processes import run_python
+from tests.integration.processes import run_until_assertion
 
 X, WEIGHT, TARGET = torch.ones(3, 4), torch.ones(5, 4), torch.zeros(3, dtype=torch.int64)
 
@@ -47,23 +47,13 @@ def test_derivatives_that_it_lacks():
         torch.func.grad(tcmm.linear_cross_entropy)(x, weight, target)
 
 
-BAD_TARGET_ON_A_GPU = """
-import contextlib, os, torch, torch_tcmm
-os.dup2(1, 2)
-x = torch.ones(4, 8, device="cuda")
-try:
-    torch_tcmm.linear_cross_entropy(x, x, torch.tensor([0, 1, 2, 2**40], device="cuda")).item()
-except RuntimeError as error:
-    print(error, flush=True)
-    with contextlib.suppress(RuntimeError):
-        torch.cuda.synchronize()  # Prints the assertion's text
-os._exit(0)
-"""
-
-
 @pytest.mark.gpu
 @pytest.mark.slow
 def test_a_bad_target_trips_a_device_side_assertion():
-    printed = run_python("-c", BAD_TARGET_ON_A_GPU)
+    printed = run_until_assertion(
+        'x = torch.ones(4, 8, device="cuda")',
+        'torch_tcmm.linear_cross_entropy(x, x, torch.tensor([0, 1, 2, 2**40], device="cuda"))'
+        ".item()",
+    )
     assert "device-side assert" in printed
     assert "target is out of range" in printed

@@ -6,7 +6,7 @@ from torch.autograd import forward_ad
 
 import torch_tcmm as tcmm
 from tests.experts.support import FORMS, grouped_inputs, offsets
-from tests.integration.processes import run_python
+from tests.integration.processes import run_until_assertion
 from tests.support.tracing import gpu_kernels
 
 ones = torch.ones
@@ -105,19 +105,10 @@ def test_a_negative_index_raises_on_the_cpu():
         tcmm.experts(**EXPERTS | {"index": -EXPERTS["index"]})
 
 
-BAD_VALUE_ON_A_GPU = """
-import contextlib, os, torch, torch_tcmm
-os.dup2(1, 2)
+BAD_VALUES_ON_A_GPU = """
 x, weights = (torch.ones(shape, device="cuda").bfloat16() for shape in [(300, 64), (4, 128, 64)])
 offs = torch.tensor([200, -5, 2**31 - 1, 100], dtype=torch.int32, device="cuda")
 index = torch.full((300, 64), -(2**40), device="cuda")
-try:
-    torch_tcmm.{}.cpu()
-except RuntimeError as error:
-    print(error, flush=True)
-    with contextlib.suppress(RuntimeError):
-        torch.cuda.synchronize()  # Prints the assertion's text
-os._exit(0)
 """
 
 
@@ -132,7 +123,7 @@ os._exit(0)
     ids=["offs", "index"],
 )
 def test_a_bad_value_trips_a_device_side_assertion(call, name):
-    printed = run_python("-c", BAD_VALUE_ON_A_GPU.format(call))
+    printed = run_until_assertion(BAD_VALUES_ON_A_GPU, f"torch_tcmm.{call}.cpu()")
     assert "device-side assert" in printed
     assert any("Assertion" in line and name in line for line in printed.splitlines())
 

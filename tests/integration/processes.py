@@ -18,3 +18,22 @@ def run_python(*arguments):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+_UNTIL_ASSERTION = """
+import contextlib, os, torch, torch_tcmm
+os.dup2(1, 2)
+{inputs}
+try:
+    {call}
+except RuntimeError as error:
+    print(error, flush=True)
+    with contextlib.suppress(RuntimeError):
+        torch.cuda.synchronize()  # Prints the assertion's text
+os._exit(0)
+"""
+
+
+def run_until_assertion(inputs, call):
+    """A device-side assertion ends its CUDA context, so `call` needs a process of its own."""
+    return run_python("-c", _UNTIL_ASSERTION.format(inputs=inputs.strip(), call=call))

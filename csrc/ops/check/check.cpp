@@ -28,8 +28,6 @@ constexpr ScalarType to_scalar_type(Dtype dtype) {
   __builtin_unreachable();
 }
 
-std::string dtype_name(ScalarType type) { return std::string(c10::getDtypeNames(type).first); }
-
 void check_dtype(ScalarType type, const char* name, ScalarType input, ScalarType other) {
   if (type == input || type == other) return;
   refuse(name, " is ", dtype_name(type), ", but with ", dtype_name(input), " inputs",
@@ -130,6 +128,8 @@ Activation to_activation(const Call& call, Dtype input) {
 }
 
 }  // namespace
+
+std::string dtype_name(ScalarType type) { return std::string(c10::getDtypeNames(type).first); }
 
 Dtype to_dtype(ScalarType type) {
   for (const Dtype dtype : kEnumerators<Dtype>) {

@@ -3,6 +3,7 @@
 #include <c10/util/DimVector.h>
 
 #include <algorithm>
+#include <string>
 
 #include "core/epilogue.h"
 #include "ops/call.h"
@@ -40,6 +41,9 @@ inline bool adds_nothing(const Call& call, const Checked& checked) {
 }
 
 RequestedOptions parse_options(const CallOptions& options);
+
+/// Such as "bfloat16", for any of PyTorch's dtypes.
+std::string dtype_name(ScalarType type);
 
 Dtype to_dtype(ScalarType type);
 

@@ -36,7 +36,7 @@ void check_loss(const Loss& loss) {
     refuse("bias of shape ", bias.sym_sizes(), " must be [", weight.sym_size(0), "]");
   if (!at::isIntegralType(target.scalar_type(), /*includeBool=*/false)) {
     refuse("target must hold class indices, which are integers, but is ",
-           c10::getDtypeNames(target.scalar_type()).first);
+           dtype_name(target.scalar_type()));
   }
   if (!same_shape(target.sym_sizes(), x.sym_sizes().slice(0, x.dim() - 1))) {
     refuse("target of shape ", target.sym_sizes(), " must have the shape of x, ", x.sym_sizes(),

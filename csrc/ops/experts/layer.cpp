@@ -30,8 +30,7 @@ Checked check_gate(const Tensor& x, const Tensor& gate_up_weight, std::string_vi
            gate_up_weight.sym_sizes(), " must be [tokens, width] and [experts, 2 * inner, width]");
   }
   if (!x.is_floating_point())
-    refuse("experts need floating-point inputs, but x is ",
-           c10::getDtypeNames(x.scalar_type()).first);
+    refuse("experts need floating-point inputs, but x is ", dtype_name(x.scalar_type()));
   return check({.a = x,
                 .b = gate_up_weight.transpose(1, 2),
                 .activation = activation,
@@ -87,7 +86,7 @@ Tensor experts_operator(const Tensor& x, const Tensor& gate_up_weight, const Ten
            c10::SymIntArrayRef(down_shape));
   }
   if (down_weight.scalar_type() != x.scalar_type()) {
-    refuse("down_weight is ", c10::getDtypeNames(down_weight.scalar_type()).first,
+    refuse("down_weight is ", dtype_name(down_weight.scalar_type()),
            ", but must have the dtype of x");
   }
   check_placement(index, "index", tokens);

@@ -7,6 +7,7 @@
 #include "core/groups.h"
 #include "ops/autograd/gate_backward.h"
 #include "ops/backend/cuda.h"
+#include "ops/check/check.h"
 #include "ops/check/memory.h"
 #include "ops/experts/by_aten.h"
 #include "ops/primitives/primitives.h"
@@ -135,7 +136,7 @@ void check_expert_index(const Tensor& index) {
   check_dense(index, "index");
   if (index.dim() != 2 || !at::isIntegralType(index.scalar_type(), /*includeBool=*/false)) {
     refuse("index must be a [tokens, k] tensor of integers, but is ",
-           c10::getDtypeNames(index.scalar_type()).first, " of shape ", index.sym_sizes());
+           dtype_name(index.scalar_type()), " of shape ", index.sym_sizes());
   }
 }
 
@@ -144,7 +145,7 @@ void check_routing_weight(const Tensor& weight, const Tensor& slots, const Tenso
   if (!same_shape(weight.sym_sizes(), slots.sym_sizes()))
     refuse("weight of shape ", weight.sym_sizes(), " must have index's shape ", slots.sym_sizes());
   if (weight.scalar_type() != values.scalar_type() && weight.scalar_type() != at::kFloat) {
-    refuse("weight is ", c10::getDtypeNames(weight.scalar_type()).first,
+    refuse("weight is ", dtype_name(weight.scalar_type()),
            ", but must be float32 or have the dtype of x");
   }
 }

@@ -21,7 +21,7 @@ void check_bias_of_groups(const Call& call, const c10::SymInt& groups, ScalarTyp
   if (!same_shape(bias.sym_sizes(), {groups, width}))
     refuse("bias of shape ", bias.sym_sizes(), " must be [", groups, ", ", width, "]");
   if (bias.scalar_type() != call.a.scalar_type() && bias.scalar_type() != out_dtype) {
-    refuse("bias is ", c10::getDtypeNames(bias.scalar_type()).first,
+    refuse("bias is ", dtype_name(bias.scalar_type()),
            ", but must have the dtype of the inputs or of the output");
   }
 }
@@ -84,12 +84,11 @@ Checked check_grouped(const Call& call, const Tensor& offs) {
            " and ", b.sym_sizes());
   }
   if (!a.is_floating_point())
-    refuse("a grouped product needs floating-point inputs, not ",
-           name_of(to_dtype(a.scalar_type())));
+    refuse("a grouped product needs floating-point inputs, not ", dtype_name(a.scalar_type()));
   check_placement(offs, "offs", call);
   if (offs.dim() != 1 || offs.scalar_type() != at::kInt) {
-    refuse("offs must be a 1-D int32 tensor, but is ", c10::getDtypeNames(offs.scalar_type()).first,
-           " of shape ", offs.sym_sizes());
+    refuse("offs must be a 1-D int32 tensor, but is ", dtype_name(offs.scalar_type()), " of shape ",
+           offs.sym_sizes());
   }
 
   const c10::SymInt groups = offs.sym_size(0);

@@ -3,6 +3,7 @@
 #include "ops/backend/outcome.h"
 #include "ops/call.h"
 #include "ops/check/check.h"
+#include "ops/primitives/primitives.h"
 
 // A grouped product is a Call and `offs`, the ends of its groups. Its addend is a bias for each
 // group. The shapes of `a` and `b` decide its form:
@@ -47,12 +48,9 @@ template <Tensor (&kFunction)(const Call&, const Tensor&)>
 Tensor with_grouped_schema(const Tensor& a, const Tensor& b, const Tensor& offs,
                            const OptionalTensor& bias, OptionalFlag wide, OptionalName precision,
                            OptionalName kernel, OptionalFlag batch_invariant) {
-  return kFunction({.a = a,
-                    .b = b,
-                    .addend = or_undefined(bias),
-                    .out_dtype = wide == true ? wide_dtype(a.scalar_type()) : a.scalar_type(),
-                    .options = {precision, kernel, batch_invariant}},
-                   offs);
+  return kFunction(
+      product_call(a, b, bias, /*beta=*/1, /*alpha=*/1, wide, {precision, kernel, batch_invariant}),
+      offs);
 }
 
 }  // namespace tcmm::ops

@@ -4,6 +4,7 @@
 #include "plan/cost/candidate.h"
 #include "plan/grouped/choice.h"
 #include "plan/grouped/steps.h"
+#include "plan/known_gpus.h"
 #include "plan/schedule/shape.h"
 
 namespace tcmm {
@@ -78,7 +79,7 @@ Plan make_grouped_plan(const Problem& problem, const Groups& groups, const Gpu& 
 
 const char* why_hand_over_groups(const Plan& plan) {
   const Task& mean = plan.main.task;
-  if (!plan.gpu.has_hopper_code) return "tcmm was not timed on this GPU and build";
+  if (!was_timed(plan.gpu)) return "tcmm was not timed on this GPU and build";
   // PyTorch's loop costs a few microseconds for each group, which such a product hides.
   const double most = mean.options.precision == Precision::Tf32 ? 0x1p27 : 0x1p29;
   if (!is_half(mean.dtype) && product(mean.m, mean.n, mean.k) > most)

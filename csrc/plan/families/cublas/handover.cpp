@@ -3,13 +3,11 @@
 #include <algorithm>
 
 #include "plan/families/rules.h"
+#include "plan/known_gpus.h"
 #include "plan/ranking.h"
 
 namespace tcmm::cublas {
 namespace {
-
-/// The cost model and the benchmark know only Hopper, and only with its wgmma code.
-bool was_timed(const Gpu& gpu) { return gpu.has_hopper_code; }
 
 /// cuBLAS has its fast kernels only for these. A matrix-vector product needs no aligned output.
 bool is_aligned(const Pass& pass) {
