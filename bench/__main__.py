@@ -44,7 +44,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--dtype", choices=DTYPES, default=DTYPES[0], help="of --shape")
     add("--layout", choices=LAYOUTS, default="NN", help="of --shape; NT is x @ w.T")
     add("--kernel", help="force a family or a configuration")
-    add("--precision", help="the float32 mode")
+    add("--precision", help="the float32 mode, or fp8")
     add("--batch-invariant", action="store_const", const=True)
     add("--compile", action="store_true", help="add torch.compile as a peer, or max-autotune")
     add("--jobs", type=int, default=Settings.jobs, help="cold compiles at a time; 0 reuses caches")

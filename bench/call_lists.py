@@ -1,18 +1,29 @@
-"""The rows of the `calls` group and of grouped products: fixed ones, then drawn ones."""
+"""The rows of the `calls` group, grouped products and fp8: fixed ones, then drawn ones."""
 
 from dataclasses import replace
+
+import torch
 
 from bench.calls import ProductCall, layer
 from bench.draws import WEIGHTS, Draws
 from bench.measurements.many_shapes import ManyShapes
-from bench.method.inputs import POSITIVE_DATA
+from bench.method.inputs import MOST_SETS, POSITIVE_DATA, ROTATION_BYTES
 from bench.mixtures import RAGGED_AND_CONTIGUOUS, TRAINING, GroupedCall, Groups, grouped_calls
+from bench.scalings import (
+    USUAL_SCALINGS,
+    ScaledCall,
+    TrainedLayer,
+    scaled_calls,
+    suits_block_scales,
+)
 from bench.shapes import LAYOUTS, Shape
 
 SWEEP_CALLS = 150
 DISTINCT_SHAPES = 1500
 EPILOGUES = ("addmm_", "addmm", "residual", "wide")
 FINE_GROUPS = Groups(128, 32768, 2048, 768)
+LARGE_FP8 = [(8192, 14336, 4096), (4096, 7168, 2048)]
+WIDE = 4096  # A layer is wide if it has this many inputs and this many outputs
 
 
 def fixed(form: str, dtype: str, layout: str, *sizes: int) -> ProductCall:
@@ -141,3 +152,61 @@ def other_groups(seed: int) -> list[GroupedCall]:
         shapes = [FINE_GROUPS, *Draws("other groups", seed, dtype).groups(1)]
         calls += grouped_calls(kinds, dtype, shapes)
     return calls
+
+
+def large_fp8_sizes(purpose: str, seed: int, count: int) -> list[tuple[int, int, int]]:
+    draws = Draws(purpose, seed, "float8")
+    return draws.sizes(
+        count, 2048, 16384, lambda n, k: suits_block_scales(n, k) and min(n, k) >= 2048
+    )
+
+
+def large_fp8(seed: int) -> list[ScaledCall]:
+    drawn = large_fp8_sizes("large", seed, 8)
+    fixed_sizes = [*LARGE_FP8, (4096, 4096, 4096), (8192, 4096, 14336)]
+    with_bias = scaled_calls(("tensor", "row"), [LARGE_FP8[1], drawn[0]])
+    return [
+        *scaled_calls(USUAL_SCALINGS, fixed_sizes + drawn),
+        *(replace(call, bias=True) for call in with_bias),
+    ]
+
+
+def other_fp8(seed: int) -> list[ScaledCall]:
+    sizes = LARGE_FP8 + large_fp8_sizes("other", seed, 1)
+    return [
+        *(replace(call, fast=True) for call in scaled_calls(("tensor", "row"), sizes)),
+        *scaled_calls(("1x128",), sizes),
+        *(replace(call, a_dtype=torch.float8_e5m2) for call in scaled_calls(("tensor",), sizes)),
+    ]
+
+
+def decoding_fp8(seed: int) -> list[ScaledCall]:
+    def suits(n: int, k: int) -> bool:
+        # The sets of a smaller weight would stay in L2.
+        return suits_block_scales(n, k) and n * k * MOST_SETS >= ROTATION_BYTES
+
+    draws = Draws("decode", seed, "float8")
+    sizes = [(128, 4096, 7168), (16, 14336, 4096), (1, 4096, 4096), (64, 4096, 14336)]
+    sizes += draws.sizes(4, 1, 16, suits) + draws.sizes(6, 16, 128, suits)
+    return scaled_calls(USUAL_SCALINGS, sizes)
+
+
+def trained_layers(sizes: list[tuple[int, int, int]]) -> list[TrainedLayer]:
+    """Every third has a bias."""
+    return [TrainedLayer(*size, bias=index % 3 == 2) for index, size in enumerate(sizes)]
+
+
+def wide_layers(seed: int) -> list[TrainedLayer]:
+    sizes = [(8192, 14336, 4096), (8192, 4096, 14336), (4096, 4096, 4096), (2048, 12288, 4096)]
+    sizes += [(16384, 4096, 4096), (4096, 8192, 8192)]
+    draws = Draws("wide layers", seed, "float8")
+    return trained_layers(sizes + draws.sizes(8, 2048, 16384, lambda n, k: min(n, k) >= WIDE))
+
+
+def smaller_layers(seed: int) -> list[TrainedLayer]:
+    sizes = [(4096, 7168, 2048), (16384, 3072, 3072), (8192, 3072, 768), (8192, 1024, 1024)]
+    sizes += [(2048, 2048, 2048), (64, 512, 512), (256, 4096, 4096), (1024, 14336, 4096)]
+    draws = Draws("smaller layers", seed, "float8")
+    for fewest, most in (64, 2048), (2048, 16384):
+        sizes += draws.sizes(8, fewest, most, lambda n, k: 512 <= min(n, k) <= 3072)
+    return trained_layers(sizes + draws.sizes(6, 64, 2048, lambda n, k: min(n, k) >= WIDE))

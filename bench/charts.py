@@ -13,6 +13,7 @@ from matplotlib.ticker import LogLocator
 from bench.report.results import OURS, TIE, Results, Row, is_sweep, summarize
 
 BLUE, ORANGE = "#2a6fbb", "#d9722b"
+FP8_LOSS = "fp8-loss"  # Its model and its steps differ from the other curves', so it is drawn apart
 
 
 def mark_ratios(axis: Axis, low: float, high: float) -> None:
@@ -68,15 +69,17 @@ def draw_loss(axes: Axes, rows: list[Row]) -> None:
 
 
 def draw_charts(results: Results, folder: Path) -> None:
-    """Writes whichever of speed.png, loss.png and a chart for each sweep the results allow."""
+    """Writes whichever of speed.png, loss.png, fp8-loss.png and the sweeps' charts it can."""
     folder.mkdir(parents=True, exist_ok=True)
     timed = {name: rows for name, rows in results.by_suite().items() if summarize(rows)}
     sweeps = {name: timed.pop(name) for name in list(timed) if is_sweep(name)}
-    losses = [row for row in results.rows if row.curves]
+    losses = [row for row in results.rows if row.curves and row.suite != FP8_LOSS]
+    fp8_losses = [row for row in results.rows if row.curves and row.suite == FP8_LOSS]
     charts: list[tuple[str, Callable[[Axes, Any], None], Any, float]] = [
         ("speed", draw_speed, timed, 1.3 + 0.27 * len(timed)),
         *((name, draw_sweep, rows, 4.5) for name, rows in sweeps.items()),
         ("loss", draw_loss, losses, 4),
+        (FP8_LOSS, draw_loss, fp8_losses, 4),
     ]
     for name, draw, data, height in charts:
         if data:

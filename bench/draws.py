@@ -124,6 +124,19 @@ class Draws(random.Random):
         shapes = [self.training_batch("linear").shape for _ in range(count)]
         return [call for s in shapes for call in layer(s.dtype, s.m, s.n, s.k, self.precision)]
 
+    def sizes(
+        self, count: int, fewest: int, most: int, suits: Callable[[int, int], bool]
+    ) -> list[tuple[int, int, int]]:
+        """M, N and K, for different weights among those that suit. Every other M is odd."""
+        weights = self.sample(sorted({weight for weight in WEIGHTS if suits(*weight)}), count)
+        return [
+            (self.size(fewest, most, min(fewest, 256)) if index % 2 else self.odd(fewest, most), *w)
+            for index, w in enumerate(weights)
+        ]
+
+    def odd(self, low: int, high: int) -> int:
+        return self.size(low, high - 1) | 1
+
     def heads(self, count: int) -> list[tuple[int, int, int]]:
         """Tokens, width and vocabulary, each of another model. Every other count is odd."""
         drawn = []

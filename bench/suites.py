@@ -9,17 +9,27 @@ import torch
 
 from bench import call_lists
 from bench.draws import Draws
-from bench.measurements import accuracy, compiled, encoders, experts, fused, models
+from bench.measurements import accuracy, compiled, encoders, experts, fp8_accuracy, fused, models
 from bench.measurements.expert_layers import LAYERS, ExpertLayer
+from bench.measurements.fp8_layers import measure_fp8_layer
+from bench.measurements.fp8_loss import track_fp8_loss
 from bench.measurements.grouped import measure_grouped
 from bench.measurements.many_shapes import measure_many_shapes
 from bench.measurements.overridden import measure_call
 from bench.measurements.products import measure_host_time, measure_product
-from bench.measurements.programs import CrossEntropy, ExpertTraining, TrainingWithLogits, Workload
+from bench.measurements.programs import (
+    CrossEntropy,
+    ExpertTraining,
+    Fp8Training,
+    TrainingWithLogits,
+    Workload,
+)
+from bench.measurements.scaled import measure_scaled, measure_sums
 from bench.measurements.settings import Measure, Settings
 from bench.measurements.workloads import Decoding, Training
 from bench.method.card import Card
 from bench.report.results import COMPILING, PEAK
+from bench.scalings import scaled_calls
 from bench.shapes import Shape, shape_class, sweep
 
 SWEEP_SHARE_OF_BUDGET = 1 / 6
@@ -262,6 +272,45 @@ def mixture_suites(seed: int) -> dict[str, Suite]:
     }
 
 
+def fp8_suites(seed: int) -> dict[str, Suite]:
+    def layers(subjects: Iterable[object], geomean: float, worst: float) -> Suite:
+        rows = each(measure_fp8_layer, subjects)
+        return Suite(rows, geomean, worst, fp8, counts_handed_over=True)
+
+    fp8 = {"precision": "fp8"}
+    model = Fp8Training("qwen3-4096", 2, 2048, torch.bfloat16)
+    small = Fp8Training("qwen3-small", 16, 256, autocast=True)
+    errors: list[tuple[str, Measure]] = [
+        (f"{data} {result}", partial(fp8_accuracy.measure_layer_errors, data, result))
+        for data in fp8_accuracy.DATA
+        for result in fp8_accuracy.SUMMED
+    ]
+    sums: list[tuple[str, Measure]] = [
+        (f"{data} {call}", partial(measure_sums, data, call))
+        for data in ("normal", "positive")
+        for call in scaled_calls(
+            ("tensor", "block"), [(2048, 2048, k) for k in (1024, 4096, 16384)]
+        )
+    ]
+    return {
+        "fp8": Suite(each(measure_scaled, call_lists.large_fp8(seed)), 1.05, 0.97),
+        "fp8-other": Suite(each(measure_scaled, call_lists.other_fp8(seed))),
+        "fp8-decode": Suite(each(measure_scaled, call_lists.decoding_fp8(seed)), 1.25, 1.0),
+        "fp8-layers": layers(call_lists.wide_layers(seed), 1.35, 1.2),
+        "fp8-small-layers": layers(call_lists.smaller_layers(seed), 1.0, 0.95),
+        "fp8-training": Suite(
+            each(compiled.measure_compiled, [model]),
+            1.2,
+            options=fp8,
+            share_of_budget=COMPILED_SHARE_OF_BUDGET,
+            prepare=partial(compiled.compile_cold, [model]),
+        ),
+        "fp8-accuracy": Suite(errors, options=fp8_accuracy.FORCED_FP8),
+        "fp8-sums": Suite(sums),
+        "fp8-loss": Suite(each(track_fp8_loss, [small]), options=fp8_accuracy.FORCED_FP8),
+    }
+
+
 def suite_groups(seed: int) -> dict[str, dict[str, Suite]]:
     return {
         "half": half_precision_suites(),
@@ -273,6 +322,7 @@ def suite_groups(seed: int) -> dict[str, dict[str, Suite]]:
         "calls": call_suites(seed),
         "compiled": compiled_suites(seed),
         "moe": mixture_suites(seed),
+        "float8": fp8_suites(seed),
     }
 
 

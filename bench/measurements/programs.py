@@ -25,6 +25,7 @@ Form = Callable[..., Any]
 
 GRADIENT_TOLERANCE = 0.1  # For each parameter: the two runs round differently in every layer
 ROUTED_TOLERANCE = 0.3  # Rounding also sends some tokens to another expert
+FP8_TOLERANCE = 0.3  # Each product on the way to a gradient adds 0.037
 CROSS_ENTROPY_TOLERANCE = 0.02
 LOGIT_SPREAD = 3  # A flatter softmax would vanish in the gradients beside the target's term
 
@@ -55,6 +56,13 @@ class TrainingWithLogits(Training):
 
     def __str__(self) -> str:
         return f"{super().__str__()} with logits"
+
+
+class Fp8Training(Training):
+    """For a suite whose options hold `precision="fp8"`. Its name gives it caches of its own."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} fp8"
 
 
 class ExpertTraining(Training):
@@ -113,6 +121,8 @@ def start_program(workload: Workload, device: str) -> Program:
         return workload.start(device)
     if isinstance(workload, ExpertTraining):
         return workload.program(device)
+    if isinstance(workload, Fp8Training):
+        return replace(training(*workload.start(device)), tolerance=FP8_TOLERANCE)
     if isinstance(workload, Training):
         return training(*workload.start(device), logits=isinstance(workload, TrainingWithLogits))
     if isinstance(workload, VitTraining):

@@ -49,6 +49,7 @@ CONFIGS: dict[str, dict[str, Any]] = {
     "qwen3-1024": QWEN3 | TIED | sizes(1024, 3072, 16, 12),
     "qwen3-2560": QWEN3 | TIED | sizes(2560, 9728, 32, 12),
     "qwen3-4096": QWEN3 | sizes(4096, 12288, 32, 4),
+    "qwen3-small": QWEN3 | sizes(1024, 3072, 8, 4) | {"vocab_size": 4096},
     "qwen3-moe": QWEN3_MOE | sizes(2048, 6144, 32, 2),
     "gemma2-2304": GEMMA2 | sizes(2304, 9216, 8, 4),
     "neox-1024": {"model_type": "gpt_neox", "vocab_size": 50304, **sizes(1024, 4096, 16, 6)},

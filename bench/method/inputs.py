@@ -15,6 +15,8 @@ ALIGNMENT_BYTES = 512  # The alignment of an allocation by PyTorch on CUDA
 
 def random_values(count: int, dtype: torch.dtype, device: str) -> torch.Tensor:
     """Standard normal values, or integers from the dtype's whole range."""
+    if dtype.is_floating_point and dtype.itemsize == 1:
+        return torch.randn(count, dtype=torch.bfloat16, device=device).to(dtype)
     if dtype.is_floating_point or dtype.is_complex:
         return torch.randn(count, dtype=dtype, device=device)
     bits = torch.randint(256, (count * dtype.itemsize,), dtype=torch.uint8, device=device)
