@@ -12,6 +12,7 @@ from torch_tcmm.functional import (
     linear,
     linear_cross_entropy,
     matmul,
+    scaled_mm,
 )
 from torch_tcmm.overriding import disable, enable, override
 from torch_tcmm.plans import Plan, explain
@@ -40,6 +41,7 @@ __all__ = [
     "override",
     "record",
     "revert",
+    "scaled_mm",
 ]
 
 _load_from_environment()

@@ -21,7 +21,9 @@ def make_parser() -> Parser:
         help="run an unchanged script with its CUDA products on tcmm",
         allow_abbrev=False,
     )
-    command.add_argument("--precision", help="for float32: ieee, tf32, bf16x6 or fp16x3")
+    command.add_argument(
+        "--precision", help="for float32: ieee, tf32, bf16x6 or fp16x3; for half precision: fp8"
+    )
     command.add_argument(
         "--batch-invariant", action="store_true", help="make bits independent of the batch"
     )

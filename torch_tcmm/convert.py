@@ -16,6 +16,7 @@ from typing_extensions import Unpack
 from torch_tcmm import expert_layers
 from torch_tcmm.bypasses import bypassed_weights
 from torch_tcmm.fallback import validate
+from torch_tcmm.heads import head_modules, without_fp8
 from torch_tcmm.nn import _OPTIONS, GatedLinear, Linear, _Conv1D
 
 __all__ = ["convert", "revert"]
@@ -40,6 +41,9 @@ def convert(model: _Model, **options: Unpack[Options]) -> _Model:
 
     A `transformers` model that has experts also gets `experts_implementation="tcmm"`.
 
+    With `precision="fp8"` the output head gets `"ieee"`. It is what `get_output_embeddings` returns
+    and any layer that is tied to an embedding, or else the last layer outside a list of blocks.
+
     Args:
         model: Changed in place and returned. It may itself be such a layer.
         **options: `out_dtype`, `precision`, `kernel` and `batch_invariant`, for every layer.
@@ -52,6 +56,7 @@ def convert(model: _Model, **options: Unpack[Options]) -> _Model:
     skipped, layers = defaultdict(list), []
     modules = dict(model.named_modules())
     experts = expert_layers.switchable(modules.values())
+    head = head_modules(model, _stock_class) if options.get("precision") == "fp8" else set()
     for name, module in modules.items():
         parent = modules[name.rpartition(".")[0]]
         if obstacle := _obstacle(module, parent):
@@ -61,7 +66,7 @@ def convert(model: _Model, **options: Unpack[Options]) -> _Model:
             if vars(module).get("_is_hand_built"):
                 own = {option: getattr(module, option) for option in options}
                 vars(module)["_own_options"] = own | vars(module).get("_own_options", {})
-            vars(module).update(options)
+            vars(module).update(without_fp8(options) if module in head else options)
             layers.append(module)
         elif module in experts:
             expert_layers.switch(module, options)

@@ -5,7 +5,7 @@ active when the product runs, else its default.
 
 ``precision``
     For float32: ``"ieee"``, ``"bf16x6"``, ``"fp16x3"`` or ``"tf32"``. The default follows
-    PyTorch's TF32 setting.
+    PyTorch's TF32 setting. For half precision, ``"fp8"`` permits rounding the operands to fp8.
 ``kernel``
     Forces a family: ``"tiled"``, ``"wmma"``, ``"wgmma"``, ``"tiny"``, ``"stream"`` or ``"cublas"``.
     By default the planner chooses. With ``"any"`` it may also leave the call to PyTorch, as
@@ -37,7 +37,7 @@ def matmul(
         a: ``[..., M, K]`` or ``[K]``, with any strides.
         b: ``[..., K, N]`` or ``[K]``, of the same dtype. Batch dimensions broadcast.
         out_dtype: The inputs' dtype (default), float32 from half precision, or int32 from 8 bits.
-        precision: How float32 is multiplied.
+        precision: How float32 is multiplied, or ``"fp8"`` for half precision.
         kernel: A kernel family to force.
         batch_invariant: Whether each element's bits must be independent of the rest of the batch.
         out: Receives the result and sets its dtype. It may not overlap ``a`` or ``b``.
@@ -299,6 +299,49 @@ def experts(
     return result
 
 
+def scaled_mm(
+    a: Tensor,
+    b: Tensor,
+    scale_a: Tensor,
+    scale_b: Tensor,
+    bias: Tensor | None = None,
+    *,
+    out_dtype: torch.dtype | None = None,
+    fast_accumulate: bool = False,
+    precision: str | None = None,
+    kernel: str | None = None,
+    batch_invariant: bool | None = None,
+) -> Tensor:
+    """Returns ``(a * scale_a) @ (b * scale_b) + bias`` for 8-bit operands. It has no gradient.
+
+    Args:
+        a: ``[M, K]``, in float8_e4m3fn, float8_e5m2 or int8, with any strides.
+        b: ``[K, N]``, in any of the same.
+        scale_a: float32. One element, or a matrix that has, along each dimension of ``a``, one
+            entry, one for each line, or one for each 128 lines.
+        scale_b: The same for ``b``.
+        bias: Broadcasts to ``[M, N]``.
+        out_dtype: bfloat16 (default), float16 or float32.
+        fast_accumulate: Permits leaving a whole sum in the tensor cores, which keep fewer bits.
+        precision: Checked for spelling, and ignored.
+        kernel: A kernel family to force.
+        batch_invariant: Whether a row's bits must be independent of the other rows.
+    """
+    result: Tensor = ops.scaled_mm.default(
+        a,
+        b,
+        scale_a,
+        scale_b,
+        bias,
+        out_dtype=out_dtype,
+        fast_accumulate=fast_accumulate,
+        precision=precision,
+        kernel=kernel,
+        batch_invariant=batch_invariant,
+    )
+    return result
+
+
 # TorchScript cannot compile keyword-only defaults, so it calls the operators in place of these.
 for _function in (
     matmul,
@@ -309,5 +352,6 @@ for _function in (
     linear_cross_entropy,
     grouped_mm,
     experts,
+    scaled_mm,
 ):
     _register_builtin(_function, f"tcmm::{_function.__name__}")

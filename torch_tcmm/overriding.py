@@ -31,9 +31,11 @@ def override(
     """While this is active, PyTorch's own CUDA products run on tcmm, on all threads.
 
     It covers ``mm``, ``bmm``, ``addmm``, ``baddbmm``, ``addbmm``, ``mv``, ``addmv``, ``dot``,
-    ``vdot``, ``linear`` and ``grouped_mm``, and so ``@`` and ``einsum``. What tcmm cannot serve or
-    speed up goes to PyTorch unchanged; under ``batch_invariant`` nothing does. Keep ``backward()``
-    inside it.
+    ``vdot``, ``linear``, ``grouped_mm``, ``scaled_mm`` and ``_int_mm``, and so ``@`` and
+    ``einsum``. What tcmm cannot serve or speed up goes to PyTorch unchanged; under
+    ``batch_invariant`` nothing does. Keep ``backward()`` inside it.
+
+    It cannot tell an output head from another layer, so ``precision="fp8"`` reaches that too.
 
     The options also reach converted layers and direct calls that leave them at ``None``. Overrides
     nest, and an inner one inherits the options that it does not set.

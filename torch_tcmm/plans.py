@@ -14,7 +14,7 @@ class Plan:
     Attributes:
         kernel: The kernel family.
         config: Its compiled configuration.
-        precision: The float32 mode that runs, which may differ from the one permitted.
+        precision: The mode that runs, which may differ from the one permitted.
         shape: Batch, M, N and K, once batches are folded.
         tile: M, N and K of a block's tile; zeros for cuBLAS.
         split_k: How many partial sums make an output element.

@@ -48,10 +48,12 @@ class Rewritten:
 
 def in_words(node):
     """Such as "bias gelu keep", or None for a node that is no product."""
-    if node.target in (*ATEN_PRODUCTS, aten._grouped_mm.default):
+    if node.target in (*ATEN_PRODUCTS, aten._grouped_mm.default, aten._scaled_mm.default):
         return "aten"
     if node.target is ops._grouped_product.default:
         return "grouped"
+    if node.target is ops._scaled_product.default:
+        return "scaled"
     if node.target is ops._cross_entropy.default:
         return "loss logits" if node.kwargs.get("keep_logits") else "loss"
     if node.target is ops._joined_product.default:

@@ -163,9 +163,9 @@ def test_vdot_has_the_bits_of_any_other_product():
 
 
 def test_a_product_that_is_not_covered_warns():
-    ones = torch.ones(32, 32, dtype=torch.int8, device=DEVICE)
-    with torch_tcmm.override(batch_invariant=True), pytest.warns(match="_int_mm runs on PyTorch"):
-        expect_equal(torch._int_mm(ones, ones.T), 32)
+    ones = torch.ones(32, 32, device=DEVICE)
+    with torch_tcmm.override(batch_invariant=True), pytest.warns(match="pack_mm runs on PyTorch"):
+        expect_equal(torch._weight_int8pack_mm(ones, ones.to(torch.int8), ones[0]), 32)
 
 
 def test_cublas_refuses_it():

@@ -17,6 +17,7 @@ SCALARS = "Scalar beta=1, Scalar alpha=1"
 DTYPE = "ScalarType? out_dtype=None"
 LOSS_INPUTS = "Tensor x, Tensor weight, Tensor target, Tensor? bias=None"
 GROUPED_INPUTS = "Tensor a, Tensor b, Tensor offs, Tensor? bias=None"
+SCALED_INPUTS = "Tensor a, Tensor b, Tensor scale_a, Tensor scale_b, Tensor? bias=None"
 LOSS_TERMS = "int ignore_index=-100, float label_smoothing=0., float? softcap=None"
 
 SCHEMAS = {
@@ -33,6 +34,7 @@ SCHEMAS = {
     f"grouped_mm({GROUPED_INPUTS}, *, {DTYPE}, {OPTIONS}) -> Tensor",
     "experts(Tensor x, Tensor gate_up_weight, Tensor down_weight, Tensor index, Tensor weight, *, "
     f'str activation="silu", {OPTIONS}) -> Tensor',
+    f"scaled_mm({SCALED_INPUTS}, *, {DTYPE}, bool fast_accumulate=False, {OPTIONS}) -> Tensor",
     "_product(Tensor a, Tensor b, Tensor? c=None, *, "
     f"{SCALARS}, bool? wide=None, {PRIVATE_OPTIONS}) -> Tensor",
     f"_product_into(Tensor(a!) c, Tensor a, Tensor b, *, {SCALARS}, {PRIVATE_OPTIONS}) -> ()",
@@ -44,6 +46,8 @@ SCHEMAS = {
     f"_cross_entropy_gradients({LOSS_INPUTS}, Tensor? ratios=None, *, bool[3] wanted, "
     f"{LOSS_TERMS}, {PRIVATE_OPTIONS}) -> (Tensor, Tensor, Tensor, Tensor)",
     f"_grouped_product({GROUPED_INPUTS}, *, bool? wide=None, {PRIVATE_OPTIONS}) -> Tensor",
+    f'_scaled_product({SCALED_INPUTS}, *, str dtype="bfloat16", bool fast_accumulate=False, '
+    f"{PRIVATE_OPTIONS}) -> Tensor",
     "_route(Tensor index, SymInt experts) -> (Tensor, Tensor)",
     "_spread_rows(Tensor x, Tensor rows, Tensor? weight=None) -> Tensor",
     "_sum_rows(Tensor y, Tensor rows, Tensor? weight=None) -> Tensor",
@@ -96,6 +100,8 @@ SIGNATURES = {
     f"ignore_index=-100, label_smoothing=0.0, softcap=None, {KEYWORDS})",
     "grouped_mm": f"(a, b, offs, bias=None, *, out_dtype=None, {KEYWORDS})",
     "experts": f"(x, gate_up_weight, down_weight, index, weight, *, activation='silu', {KEYWORDS})",
+    "scaled_mm": "(a, b, scale_a, scale_b, bias=None, *, out_dtype=None, fast_accumulate=False, "
+    f"{KEYWORDS})",
     "explain": f"(a, b, *, gpu=None, out_dtype=None, {KEYWORDS}, bias=None, activation=None, "
     "residual=None, up=None, c=None, beta=1, alpha=1, out=None)",
     "Plan": "(kernel, config, precision, shape, tile, split_k, copies, workspace_bytes, reason)",

@@ -7,7 +7,7 @@ import torch
 
 import torch_tcmm as tcmm
 from tests.ops.reference import SHAPES
-from tests.support.paths import FUSED_ONLY
+from tests.support.paths import FP8, FUSED_ONLY
 from torch_tcmm.plans import configurations
 
 
@@ -110,7 +110,8 @@ def test_each_configuration_can_be_forced(config):
         plan = on_h100(a, a, kernel=config.name, precision=config.precision)
         assert plan.kernel == config.family
         # On a plain product, a specialised configuration forces only its family.
-        assert plan.config == config.name or "gated" in config.name or config.name in FUSED_ONLY
+        is_specialised = "gated" in config.name or config.name in {*FUSED_ONLY, *FP8}
+        assert plan.config == config.name or is_specialised
 
 
 def test_an_empty_product_has_a_plan_whatever_its_other_sizes():
@@ -120,7 +121,7 @@ def test_an_empty_product_has_a_plan_whatever_its_other_sizes():
 
 @pytest.mark.parametrize(("m", "k"), [(0, 512), (512, 0)])
 def test_every_configuration_plans_a_product_with_no_work(m, k):
-    for config in configurations():
+    for config in (config for config in configurations() if config.dtypes):
         dtype = config.dtypes[0]
         a, b = matrix(m, k, dtype=dtype), matrix(k, 512, dtype=dtype)
         precision = config.precision or None

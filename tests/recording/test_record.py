@@ -121,13 +121,13 @@ def test_what_cannot_be_timed_says_why_and_spoils_nothing_else():
     integers, floats = small_integers(32, 32, dtype=torch.int8), normal(32, 32)
     with torch_tcmm.record() as products, torch_tcmm.override():
         integers @ integers
-        torch._int_mm(integers, integers.T)
+        torch._weight_int8pack_mm(floats, integers, floats[0])
         floats[:0] @ floats
         floats @ floats
     with torch.inference_mode(), torch.autocast(DEVICE):
         comparison = products.compare(progress=False)
     assert [timing.gain is None for timing in comparison.timings] == [False, True, True, True]
-    for words in ("not implemented for 'Char'", "no kernel for _int_mm", "an operand is empty"):
+    for words in ("not implemented for 'Char'", "no kernel for _weight", "an operand is empty"):
         assert words in str(comparison)
 
 

@@ -11,7 +11,7 @@ from scripts.compare_builds.__main__ import main
 from scripts.compare_builds.build import Refusal, _plan
 from scripts.compare_builds.calls import DTYPES, Configuration, draw_calls
 from scripts.compare_builds.plans import compare_plans
-from tests.support.paths import FUSED_ONLY
+from tests.support.paths import FP8, FUSED_ONLY, takes_only_8_bits
 
 PACKAGE = Path(torch_tcmm.__file__).parent
 TABLE = [
@@ -46,14 +46,23 @@ def test_the_calls_are_seeded():
     assert CALLS[:50] == draw_calls(TABLE, 50, seed=0) != draw_calls(TABLE, 50, seed=1)
 
 
+def plain_configurations_of(calls):
+    """For each call that has no epilogue. None stands for a refusal."""
+    outcomes = _plan([call for call in calls if EPILOGUE_KEYWORDS.isdisjoint(call.arguments)])
+    return [None if isinstance(outcome, Refusal) else outcome["config"] for outcome in outcomes]
+
+
 def test_the_calls_reach_every_dtype_and_configuration_and_few_are_refused():
     assert {call.arguments["a"].dtype for call in CALLS} == set(DTYPES)
     assert set(DTYPES) == {dtype for entry in TABLE for dtype in entry.dtypes}
-    outcomes = _plan([call for call in CALLS if EPILOGUE_KEYWORDS.isdisjoint(call.arguments)])
-    plans = [outcome for outcome in outcomes if not isinstance(outcome, Refusal)]
-    assert 0.75 < len(plans) / len(outcomes) < 1
+    planned = plain_configurations_of(CALLS)
+    assert 0 < planned.count(None) / len(planned) < 0.25
+    # Which of the rarely chosen ones a sample misses changes with every edit of the table.
+    missed = [entry for entry in TABLE if entry.name not in planned]
+    planned += plain_configurations_of(draw_calls(missed, 3000, seed=0))
     ungated = {entry.name for entry in TABLE if "gated" not in entry.name}
-    assert ungated - {plan["config"] for plan in plans} == FUSED_ONLY & ungated
+    unreachable = FUSED_ONLY | {name for name, config in FP8.items() if takes_only_8_bits(config)}
+    assert ungated - set(planned) == unreachable & ungated
 
 
 def test_the_epilogues_tensors_fit_their_product():

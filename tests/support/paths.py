@@ -71,11 +71,23 @@ GROUPED = {config.name: config for config in configurations() if "_grouped_" in 
 # tests/experts run them.
 FUSED_ONLY = {"wgmma_sloping_128x128", "wgmma_sloping_128x192", "wgmma_exponential", *GROUPED}
 
+# These round half-precision operands, and take 8-bit ones. tests/fp8 runs them.
+FP8 = {config.name: config for config in configurations() if config.name.startswith("wgmma_fp8_")}
+
 CONFIGS = {
     config.name: config
     for config in configurations()
-    if config.family != "cublas" and config.name not in FUSED_ONLY
+    if config.family != "cublas" and config.name not in {*FUSED_ONLY, *FP8}
 }
+
+
+def takes_only_8_bits(config):
+    """Whether no half-precision product runs on this fp8 configuration, even if it is forced."""
+    if config.name not in FP8 or "gated" in config.name or "activating" in config.name:
+        return False
+    half = torch.empty(256, 256, dtype=torch.bfloat16, device="meta")
+    options = {"gpu": "H100", "precision": "fp8", "kernel": config.name}
+    return not config.dtypes or torch_tcmm.explain(half, half, **options).config != config.name
 
 
 def tile_of(config):

@@ -1,4 +1,4 @@
-"""The backend itself: Inductor, with one pass before it and one inside it."""
+"""The backend itself: Inductor, with passes before it and one inside it."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,6 +10,7 @@ from torch._inductor.cudagraph_trees import reset_cudagraph_trees
 from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_files
 from torch.fx import Graph, GraphModule
 
+from torch_tcmm.compiler.fp8_heads import keep_heads_out_of_fp8
 from torch_tcmm.compiler.loss_pass import rewrite_losses
 from torch_tcmm.compiler.product_pass import rewrite_products
 from torch_tcmm.compiler.returned_logits import with_gradients
@@ -50,7 +51,9 @@ def compile_graph(
     settings, options = Settings.split(options or {})
     options[_HOOK] = _ProductPass(settings, options.get(_HOOK, getattr(config, _HOOK)))
     inductor = torch._TorchCompileInductorWrapper(mode, options, dynamic=None, **others)
-    returned = rewrite_losses(module, settings)
+    returned = rewrite_losses(module, settings.for_a_head())
+    if settings.precision == "fp8":
+        keep_heads_out_of_fp8(module, settings)
     compiled: Callable[..., Any] = inductor(module, example_inputs)
     return with_gradients(compiled, returned) if returned else compiled
 

@@ -19,7 +19,8 @@ def rewrite_grouped(node: Node, settings: Settings) -> None:
     given: dict[str, Any] = dict(zip(("self", "mat2", "offs", "bias"), node.args, strict=False))
     given |= node.kwargs
     a, b, offs = given["self"], given["mat2"], given.get("offs")
-    if given.get("bias") is not None or not _takes_plain_products(value_of(a), settings):
+    is_served = settings.takes_plain_products(value_of(a), value_of(a).dtype)
+    if given.get("bias") is not None or not is_served:
         return
     # Inductor itself pads the rows of a result that leaves the graph.
     is_demanded = settings.batch_invariant or settings.kernel not in (None, "any")
@@ -41,11 +42,6 @@ def rewrite_grouped(node: Node, settings: Settings) -> None:
         result = writer.call(aten.clone.default, result, memory_format=torch.contiguous_format)
     writer.replace(node, result)
     writer.erase_unused()
-
-
-def _takes_plain_products(a: Tensor, settings: Settings) -> bool:
-    square = a.new_empty(1024, 1024)
-    return settings.ask(ops._estimate, square, square, **settings.keywords()) is not None
 
 
 def _needs_a_copy(a: Tensor, b: Tensor, result: Tensor) -> bool:

@@ -15,7 +15,7 @@ from torch.fx import Node
 from torch.nn import functional
 
 from torch_tcmm._library import ops
-from torch_tcmm.compiler.values import FUSIBLE_DTYPES, same_sizes, value_of
+from torch_tcmm.compiler.values import FUSIBLE_DTYPES, HALF_DTYPES, same_sizes, value_of
 
 _RESHAPES = ("view", "reshape", "flatten", "squeeze", "unsqueeze", "contiguous")
 _CASTS = ("float", "to", "type", "type_as")
@@ -124,6 +124,9 @@ def _layer_operands(node: Node) -> tuple[Any, Any, bool, Any] | None:
         given = dict(zip(("input", "weight", "bias", "residual"), node.args, strict=False))
         given |= node.kwargs
         x, weight, bias = (given.pop(name, None) for name in ("input", "weight", "bias"))
+        # It only keeps the layer out of fp8, as the loss's primitive does too.
+        if given.get("precision") == "ieee" and value_of(node).dtype in HALF_DTYPES:
+            del given["precision"]
         # A converted layer passes kernel="any". Any other option is the layer's own.
         is_plain = x and all(value in (None, "any") for value in given.values())
         return (x, weight, False, bias) if is_plain else None

@@ -17,6 +17,7 @@ from torch_tcmm.compiler.gain import gain, microseconds
 from torch_tcmm.compiler.grouped import GROUPED_MM, rewrite_grouped
 from torch_tcmm.compiler.joins import join_products
 from torch_tcmm.compiler.product import Product
+from torch_tcmm.compiler.scaled import SCALED_MM, rewrite_scaled
 from torch_tcmm.compiler.settings import Settings
 from torch_tcmm.compiler.slopes import fuse_slope
 from torch_tcmm.compiler.writer import Writer
@@ -28,6 +29,8 @@ def rewrite_products(graph: Graph, settings: Settings) -> None:
         for node in list(graph.nodes):
             if node.target is GROUPED_MM:
                 rewrite_grouped(node, settings)
+            elif node.target is SCALED_MM:
+                rewrite_scaled(node, settings)
             elif node.users and (product := Product.read(node, settings)):
                 _rewrite(node, product, settings)
     join_products(graph, settings)

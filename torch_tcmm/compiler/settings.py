@@ -1,6 +1,6 @@
 """The backend's own options, and the questions that it asks the planner."""
 
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_map_only
 
 from torch_tcmm._library import ops
 from torch_tcmm.compiler.values import hint
+from torch_tcmm.heads import without_fp8
 
 PREFIX = "tcmm."
 
@@ -38,6 +39,9 @@ class Settings:
             ops._product(empty, empty, **settings.keywords())
         return settings, others
 
+    def for_a_head(self) -> "Settings":
+        return Settings(**without_fp8(asdict(self)))
+
     def keywords(self) -> dict[str, Any]:
         """For a primitive. With "any", other sizes of a dynamic graph may still go to PyTorch."""
         return {
@@ -54,6 +58,11 @@ class Settings:
         with unset_fake_temporarily():
             layouts = tree_map_only(Tensor, _layout_of, (a, *others))
             return question(*layouts, **keywords, gpu=self.gpu, device=device)
+
+    def takes_plain_products(self, like: Tensor, dtype: torch.dtype) -> bool:
+        """Whether an ordinary product in ``dtype`` would run on tcmm, on the card of ``like``."""
+        square = like.new_empty((1024, 1024), dtype=dtype)
+        return self.ask(ops._estimate, square, square, **self.keywords()) is not None
 
 
 def _layout_of(tensor: Tensor) -> Tensor:

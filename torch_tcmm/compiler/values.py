@@ -10,8 +10,9 @@ from torch._dispatch.python import enable_python_dispatcher
 from torch.fx import Node, map_arg
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
+HALF_DTYPES = (torch.float16, torch.bfloat16)
 # The dtypes whose products take an epilogue, or a loss, in float32.
-FUSIBLE_DTYPES = (torch.float16, torch.bfloat16, torch.float32)
+FUSIBLE_DTYPES = (*HALF_DTYPES, torch.float32)
 
 _SIZE_THAT_DEPENDS_ON_DATA = 1024
 

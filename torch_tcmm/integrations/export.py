@@ -18,5 +18,6 @@ for _packet in (
     ops.linear_cross_entropy,
     ops.grouped_mm,
     ops.experts,
+    ops.scaled_mm,
 ):
     _packet.default.py_impl(_COMPOSITE)(partial(_packet.default._op_dk, _COMPOSITE))

@@ -13,6 +13,7 @@ _PRODUCTS = (
     ops._cross_entropy_gradients,
     ops._grouped_product,
     ops._expert_gate,
+    ops._scaled_product,
 )
 
 _stock_op_list = partitioners.get_default_op_list

@@ -66,6 +66,20 @@ def _fused(
     return ops._fused.default(a, b, *rest, **options), out_dims
 
 
+@torch.library.register_vmap(ops._scaled_product.default)  # type: ignore[untyped-decorator]
+def _scaled_product(
+    info: Any, dims: _Dims, *tensors: Tensor | None, **options: Any
+) -> tuple[Tensor, int]:
+    """It takes only matrices, so each sample is a product of its own."""
+
+    def sample(index: int) -> list[Tensor | None]:
+        pairs = zip(tensors, dims, strict=True)
+        return [t if t is None or dim is None else t.select(dim, index) for t, dim in pairs]
+
+    results = [ops._scaled_product.default(*sample(i), **options) for i in range(info.batch_size)]
+    return torch.stack(results), 0
+
+
 def _refuse(*_arguments: Any, **_options: Any) -> None:
     raise RuntimeError("tcmm: grouped_mm and experts do not support vmap; loop over the samples")
 
