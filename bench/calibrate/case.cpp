@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "plan/layout.h"
 #include "plan/names.h"
+#include "plan/scaled.h"
 
 namespace tcmm::calibrate {
 namespace {
@@ -15,13 +16,22 @@ int64_t bytes_of(const Case& product, int64_t rows) {
   return round_up(product.batch * rows * product.k * size_of(product.dtype), 512);
 }
 
+Pass scaled_pass(const Problem& problem, const std::string& form, void* scales) {
+  const bool varies_along_k = form == "blocks" || form == "lines";
+  const auto scale = [&](int64_t rows, int row_bits) {
+    return Scale{{scales, 1, varies_along_k ? ceil_div(rows, 1 << row_bits) : 0}, row_bits};
+  };
+  return make_scaled_pass({problem, scale(problem.m, 0), scale(problem.n, form == "blocks" ? kScaleBlockBits : 0),
+                           varies_along_k, form == "fast"});
+}
+
 }  // namespace
 
 int64_t Case::input_bytes() const {
-  return bytes_of(*this, m) + bytes_of(*this, n) * (form == "gated" ? 2 : 1);
+  return bytes_of(*this, m) + bytes_of(*this, n) * (has("gated") ? 2 : 1);
 }
 
-Pass Case::pass(void* inputs, void* out) const {
+Pass Case::pass(void* inputs, void* scales, void* out) const {
   Problem result{.m = m, .n = n, .k = k, .batch = {{{batch, 1, 1}}}};
   const auto operand = [&](int64_t offset, char order, int64_t rows, int64_t cols) {
     void* data = advance(inputs, offset);
@@ -31,13 +41,15 @@ Pass Case::pass(void* inputs, void* out) const {
   result.a = operand(0, layout.at(0), m, k);
   result.b = operand(bytes_of(*this, m), layout.at(1), k, n);
   result.out = packed(out, out_dtype(), m, n, result.batch);
-  if (form == "gelu") {
+  if (dtype == Dtype::Code8) return scaled_pass(result, form, scales);
+  if (form.starts_with("fp8")) result.options.precision = Precision::Fp8;
+  if (has("gelu")) {
     result.epilogue.addend = packed(result.b.data, dtype, 1, 0, {});
     result.epilogue.activation = Activation::Gelu;
   } else if (form == "residual") {
     result.epilogue.residual = result.out;
     result.epilogue.residual.data = advance(inputs, input_bytes());
-  } else if (form == "gated") {
+  } else if (has("gated")) {
     result.gated = true;
     result.up = operand(bytes_of(*this, m) + bytes_of(*this, n), layout.at(1), k, n);
     result.epilogue.activation = Activation::Silu;

@@ -1,5 +1,7 @@
 #include "data.h"
 
+#include <cuda_fp8.h>
+
 #include "device/numeric.cuh"
 
 namespace tcmm::calibrate {
@@ -17,6 +19,7 @@ __device__ void for_each_element(Dtype dtype, int64_t bytes, Visitor visit) {
       visit(T{}, i);
   };
   if (is_integer(dtype)) return loop(uint8_t{});
+  if (dtype == Dtype::Code8) return loop(__nv_fp8_e4m3{});
   if (dtype == Dtype::F64) return loop(double{});
   visit_element_type<float>(dtype, loop);
 }

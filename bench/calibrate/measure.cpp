@@ -24,6 +24,7 @@ namespace tcmm::calibrate {
 namespace {
 
 constexpr int64_t kBufferBytes = int64_t{4} << 30;
+constexpr int64_t kScaleBytes = 64 << 20;
 constexpr int64_t kCublasWorkspaceBytes = 32 << 20;
 
 // As in the benchmark, calls rotate through sets of inputs, so only small ones stay in L2.
@@ -66,13 +67,14 @@ class Bench {
   Bench() {
     check(cudaStreamCreate(&resources_.stream));
     resources_.workspace = allocate(kBufferBytes);
+    fill_randomly(scales_, Dtype::F32, kScaleBytes, resources_.stream);
     cublasCreate(&resources_.cublas);
     cublasSetStream(resources_.cublas, resources_.stream);
     cublasSetWorkspace(resources_.cublas, allocate(kCublasWorkspaceBytes), kCublasWorkspaceBytes);
   }
 
   const Gpu& gpu() const { return gpu_; }
-  Task task(const Case& product) const { return product.pass(inputs_, out_).task; }
+  Task task(const Case& product) const { return product.pass(inputs_, scales_, out_).task; }
 
   /// Returns false if a result differs from that of the first choice.
   bool time(const Case& product, const std::vector<Choice>& choices, int rounds,
@@ -105,16 +107,17 @@ class Bench {
  private:
   void enqueue(const Case& product, const Choice& choice, int64_t set, void* out) const {
     Plan plan{.gpu = gpu_,
-              .main = product.pass(advance(inputs_, set * product.input_bytes()), out)};
+              .main = product.pass(advance(inputs_, set * product.input_bytes()), scales_, out)};
     adopt(plan.main, choice, gpu_);
     run(plan, resources_);
   }
 
   std::vector<int> find_wrong(const Case& product, const std::vector<Choice>& choices) const {
     const int64_t bytes = product.batch * product.m * product.n * size_of(product.out_dtype());
-    // A TF32 case may run exactly on some kernels.
-    const float tolerance =
-        (product.form == "tf32" ? 1e-2F : 1e-3F) * std::sqrt(static_cast<float>(product.k));
+    // Only some of a case's kernels may take up its permission to round.
+    const bool may_use_fp8 = product.form.starts_with("fp8") || product.form == "fast";
+    const auto k = static_cast<float>(product.k);
+    const float tolerance = (may_use_fp8 ? 0.3F : product.form == "tf32" ? 1e-2F : 1e-3F) * (product.has("+gated") ? 4 * k : std::sqrt(k));
     std::vector<int> wrong(choices.size());
     check(cudaMemsetAsync(flags_, 0, wrong.size() * sizeof(int), resources_.stream));
     enqueue(product, choices[0], 0, expected_);
@@ -163,6 +166,7 @@ class Bench {
   }
 
   void* inputs_ = allocate(kBufferBytes);
+  void* scales_ = allocate(kScaleBytes);
   void* out_ = allocate(kBufferBytes);
   void* expected_ = allocate(kBufferBytes);
   int* flags_ = static_cast<int*>(allocate(1 << 20));

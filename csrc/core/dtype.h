@@ -11,7 +11,8 @@
 
 namespace tcmm {
 
-enum class Dtype : uint8_t { F16, BF16, F32, F64, I8, U8, I16, I32, I64, C64, C128 };
+/// Code8 is a byte that only a Scale can turn into a value: see core/scales.h.
+enum class Dtype : uint8_t { F16, BF16, F32, F64, I8, U8, I16, I32, I64, C64, C128, Code8 };
 
 struct DtypeFacts {
   enum Kind : uint8_t { kFloat, kInteger, kComplex };
@@ -40,6 +41,7 @@ TCMM_HOST_DEVICE constexpr DtypeFacts facts_of(Dtype dtype) {
     case I64:  return {"int64",       64, kInteger, I64};
     case C64:  return {"complex64",   64, kComplex, C64};
     case C128: return {"complex128", 128, kComplex, C128};
+    case Code8: return {"code8",       8, kFloat,   F32};
   }
   // clang-format on
   return {};
@@ -52,7 +54,8 @@ constexpr std::string_view name_of(Dtype dtype) { return facts_of(dtype).name; }
 TCMM_HOST_DEVICE constexpr int size_of(Dtype dtype) {
   switch (dtype) {
     case Dtype::I8:
-    case Dtype::U8: return 1;
+    case Dtype::U8:
+    case Dtype::Code8: return 1;
     case Dtype::F16:
     case Dtype::BF16:
     case Dtype::I16: return 2;

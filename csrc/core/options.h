@@ -8,7 +8,7 @@
 
 namespace tcmm {
 
-enum class Precision : uint8_t { Ieee, Tf32, Bf16x6, Fp16x3 };
+enum class Precision : uint8_t { Ieee, Tf32, Bf16x6, Fp16x3, Fp8 };
 
 constexpr std::string_view name_of(Precision precision) {
   switch (precision) {
@@ -16,6 +16,7 @@ constexpr std::string_view name_of(Precision precision) {
     case Precision::Tf32: return "tf32";
     case Precision::Bf16x6: return "bf16x6";
     case Precision::Fp16x3: return "fp16x3";
+    case Precision::Fp8: return "fp8";
   }
   return {};
 }

@@ -97,6 +97,10 @@ struct Config {
     return math == Math::Tf32 && tile.m * tile.n <= 128 * 128;
   }
 
+  /// Whether it has the registers for a span's sums of only half of its columns at a time. Its spans
+  /// are then single K tiles, and shared memory has no room for a scale for each column.
+  constexpr bool promotes_in_halves() const { return math == Math::Fp8 && tile.n > 192; }
+
   constexpr bool is_persistent() const {
     switch (schedule) {
       case KernelSchedule::Cooperative:
@@ -159,6 +163,16 @@ constexpr auto kConfigs = [] {
     {"wgmma_sloping_128x128",   Wgmma, Half,       Tma,        Sloping,     PingPong,    {128, 128,  64}, {128, 128}, 1},
     {"wgmma_sloping_128x192",   Wgmma, Half,       Tma,        Sloping,     PingPong,    {128, 192,  64}, {128, 192}, 1},
     {"wgmma_exponential",       Wgmma, Half,       Tma,        Exponential, PingPong,    {128, 192,  64}, {128, 192}, 1},
+    {"wgmma_fp8_64x32",         Wgmma, Fp8,        Tma,        Linear,      Cooperative, { 64,  32, 128}, { 64,  32}, 3},
+    {"wgmma_fp8_64x64",         Wgmma, Fp8,        Tma,        Linear,      Cooperative, { 64,  64, 128}, { 64,  64}, 2},
+    {"wgmma_fp8_64x128",        Wgmma, Fp8,        Tma,        Linear,      Cooperative, { 64, 128, 128}, { 64, 128}, 1},
+    {"wgmma_fp8_128x64",        Wgmma, Fp8,        Tma,        Linear,      Cooperative, {128,  64, 128}, { 64,  64}, 1},
+    {"wgmma_fp8_128x128",       Wgmma, Fp8,        Tma,        Linear,      Cooperative, {128, 128, 128}, { 64, 128}, 1},
+    {"wgmma_fp8_128x192",       Wgmma, Fp8,        Tma,        Linear,      Cooperative, {128, 192, 128}, { 64, 192}, 1},
+    {"wgmma_fp8_128x256",       Wgmma, Fp8,        Tma,        Linear,      Cooperative, {128, 256, 128}, { 64, 256}, 1},
+    {"wgmma_fp8_activating",    Wgmma, Fp8,        Tma,        Activating,  Cooperative, {128, 192, 128}, { 64, 192}, 1},
+    {"wgmma_fp8_gated",         Wgmma, Fp8,        Tma,        Gating,      Cooperative, {128, 192, 128}, { 64, 192}, 1},
+    {"wgmma_fp8_fast",          Wgmma, Fp8Fast,    Tma,        Linear,      Cooperative, {128, 256, 128}, { 64, 256}, 1},
 
     {"wmma_8x128",            Wmma, Half, Realigning, General, PerBlock, {  8, 128,  64}, {  8,  32}, 3},
     {"wmma_128x8",            Wmma, Half, Realigning, General, PerBlock, {128,   8,  64}, { 32,   8}, 3},

@@ -42,12 +42,22 @@ std::string dtypes_of(const ForcedKernel& kernel) {
     bool is_served = false;
     for (int index = 0; index < kConfigCount; ++index)
       is_served |= is_named_by(kernel, index) && kConfigs[index].serves(dtype);
-    if (!is_served) continue;
+    if (!is_served || dtype == Dtype::Code8) continue;
     list += concat(list.empty() ? "" : ", ", name_of(dtype));
-    if (const std::string modes = modes_of(kernel, dtype); !modes.empty())
+    if (const std::string modes = modes_of(kernel, dtype); !modes.empty() && !is_half(dtype))
       list += concat(" (with precision ", modes, ")");
   }
   return list;
+}
+
+bool suits_fp8(const Config& config, const Task& task) {
+  if (config.math == Math::Fp8Fast) return task.span == Span::Whole;
+  const bool has_codes = task.dtype == Dtype::Code8;
+  if (config.promotes_in_halves())
+    return has_codes && task.span != Span::WholeInt32 && task.scaling != Scaling::Lines;
+  if (has_codes) return config.store == Store::Linear;
+  // Sizes decide between fp8 and half precision, and under batch invariance they may not.
+  return !task.options.batch_invariant;
 }
 
 /// Completes the sentence "The kernel cannot run this product: ...".
@@ -59,6 +69,7 @@ std::string in_words(Obstacle obstacle, const Task& task, const Gpu& gpu) {
     case Obstacle::Dtype:
       return concat("it takes ", dtypes_of(kernel), ", not ", name_of(task.dtype));
     case Obstacle::Precision:
+      if (is_half(task.dtype)) return "it needs precision 'fp8'";
       return concat(name_of(task.dtype), " runs on tensor cores only with precision ",
                     modes_of(kernel, task.dtype));
     case Obstacle::NotHopper: return concat("it needs a Hopper GPU (9.0), not ", card);
@@ -138,6 +149,7 @@ bool Eligibility::is_made_for_task(int config_index) const {
   if (config.load == Load::Slabs && !task_.slabs) return false;
   // Whether it falls back depends on every row and column.
   if (config.math == Math::ScaledFp16 && task_.options.batch_invariant) return false;
+  if (config.facts().precision == Precision::Fp8 && !suits_fp8(config, task_)) return false;
   // These two have no general store. A gating kernel loads both weights as one tile.
   const auto stores_fast = [&] {
     return store_path(task_, {.config_index = config_index}) != StorePath::General;

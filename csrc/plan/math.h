@@ -14,6 +14,8 @@ enum class Math : uint8_t {
   ScaledFp16,  ///< The same 11 bits, as fp16: see steps/scaled_fp16.h
   Bf16x6,      ///< fp32 cut into three bf16 pieces, as six tensor-core products
   Fp16x3,      ///< fp32 cut into two fp16 pieces, as three tensor-core products
+  Fp8,         ///< 8-bit codes, summed in spans: see core/scales.h. Half precision is cast first
+  Fp8Fast,     ///< fp8 codes, in one span
   Limbs32,     ///< Integers of up to 32 bits, as tensor-core products of their bytes (limbs)
   Limbs64,     ///< The same for int64
   FmaF32,      ///< Multiply-adds on CUDA cores, as are the next five
@@ -40,6 +42,7 @@ enum class CopyKind : uint8_t {
   Bf16Pieces,  ///< fp32 to three K-major planes of bf16
   Fp16Pieces,  ///< fp32 to two K-major planes of fp16
   ScaledFp16,  ///< fp32 to one K-major plane of fp16
+  Fp8,         ///< Half precision to K-major e4m3 with scales: see steps/casts.h
   RealForm,    ///< complex64 to the K-major real matrix that stands for it: see steps/real_form.h
 };
 
@@ -57,8 +60,11 @@ struct MathFacts {
   constexpr int planes(Dtype dtype) const {
     return cut == CopyKind::Limbs ? size_of(dtype) : pieces;
   }
-  constexpr bool scales_rows() const { return cut != CopyKind::None && cut != CopyKind::Limbs; }
-  constexpr bool always_cuts(Dtype dtype) const { return planes(dtype) > 1 || scales_rows(); }
+  constexpr bool scales_rows() const { return pieces > 1 || cut == CopyKind::ScaledFp16; }
+  constexpr bool casts(Dtype dtype) const { return cut == CopyKind::Fp8 && is_half(dtype); }
+  constexpr bool always_cuts(Dtype dtype) const {
+    return planes(dtype) > 1 || scales_rows() || casts(dtype);
+  }
 };
 
 constexpr MathFacts facts_of(Math math) {
@@ -96,6 +102,17 @@ constexpr MathFacts facts_of(Math math) {
               .cut = CopyKind::Fp16Pieces,
               .pieces = 2,
               .shortest_k = kShortestForPieces};
+    case Math::Fp8:
+      return {.units = TensorCores,
+              .dtypes = {F16, BF16, Code8},
+              .precision = Precision::Fp8,
+              .k_major_only = true,
+              .cut = CopyKind::Fp8};
+    case Math::Fp8Fast:
+      return {.units = TensorCores,
+              .dtypes = {Code8},
+              .precision = Precision::Fp8,
+              .k_major_only = true};
     case Math::Limbs32:
       return {.units = TensorCores,
               .dtypes = {I8, U8, I16, I32},

@@ -79,16 +79,26 @@ Task task_of(const Pass& pass) {
           .options = problem.options};
 }
 
-}  // namespace
-
-Pass make_pass(const Problem& problem) {
-  Pass pass{.problem = problem};
-  normalise(pass.problem);
+void describe_operands(Pass& pass) {
   const Problem& normal = pass.problem;
   pass.a = operand_of(normal.a, normal.m, normal.k, normal.batch);
   pass.b = operand_of(normal.b.transposed(), normal.n, normal.k, normal.batch);
   if (normal.gated) pass.up = operand_of(normal.up.transposed(), normal.n, normal.k, normal.batch);
   pass.task = task_of(pass);
+}
+
+}  // namespace
+
+Pass make_pass(const Problem& problem) {
+  Pass pass{.problem = problem};
+  normalise(pass.problem);
+  describe_operands(pass);
+  return pass;
+}
+
+Pass pass_as_given(const Problem& problem) {
+  Pass pass{.problem = problem};
+  describe_operands(pass);
   return pass;
 }
 

@@ -24,6 +24,7 @@ struct Pass {
   JoinedWeights joined;       ///< B, if the task is joined
   Slope slope;                ///< If the task has one
   Exponentials exponentials;  ///< Likewise
+  Scales scales;  ///< Of Code8 operands
   Groups groups;              ///< If the configuration is grouped
   Task task;
   Choice choice;
@@ -33,6 +34,9 @@ struct Pass {
 
 /// Normalises `problem` and finds its task. The choice is left to the planner.
 Pass make_pass(const Problem& problem);
+
+/// The same for a problem that is to stay as it is.
+Pass pass_as_given(const Problem& problem);
 
 /// Makes `choice` the way that the pass runs on `gpu`.
 void adopt(Pass& pass, const Choice& choice, const Gpu& gpu);

@@ -21,7 +21,8 @@ std::optional<Choice> plain_choice(const Task& task, int config_index) {
                      .copy_a = needs_copy(config, task.dtype, task.a),
                      .copy_b = needs_copy(config, task.dtype, task.b)};
   if (plain.copy_a && !can_copy(task, config, task.a_matrices, task.m)) return std::nullopt;
-  if (plain.copy_b && (task.gated || !can_copy(task, config, task.b_matrices, task.n)))
+  const bool cannot_copy_up = task.gated && !config.facts().casts(task.dtype);
+  if (plain.copy_b && (cannot_copy_up || !can_copy(task, config, task.b_matrices, task.n)))
     return std::nullopt;
   return fits_in_a_grid(task, plain) ? std::optional(plain) : std::nullopt;
 }

@@ -4,6 +4,7 @@
 
 #include "core/dtype.h"
 #include "core/options.h"
+#include "core/scales.h"
 
 namespace tcmm {
 
@@ -52,6 +53,8 @@ struct Task {
   bool slabs = false;  ///< Each operand's matrices are small, and close enough to copy as one run
   /// If not 0, B is JoinedWeights, and each part's columns are a multiple of this.
   int64_t joined_grain = 0;
+  Scaling scaling = Scaling::None;  ///< Of Code8 operands
+  Span span = Span::KTile;  ///< Likewise
   Options options;
 
   bool operator==(const Task&) const = default;

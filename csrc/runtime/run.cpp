@@ -12,6 +12,7 @@
 #include "kernels/tiled/repair.h"
 #include "kernels/tiled/tiled.h"
 #include "kernels/tiny/tiny.h"
+#include "kernels/to_fp8/to_fp8.h"
 #include "kernels/wgmma/wgmma.h"
 #include "kernels/wmma/wmma.h"
 #include "plan/planner.h"
@@ -62,6 +63,7 @@ void run_pass(const Pass& pass, void* workspace, const Queue& queue) {
   }
   const Steps steps = lay_out(pass, workspace);
   repack::launch(steps.a_copy, steps.b_copy, queue);
+  if (steps.casts.count > 0) to_fp8::launch(steps.casts, queue);
   if (steps.verdict != nullptr) repack::judge_ranges(steps, queue);
   if (steps.prefill) reduce::launch(*steps.prefill, queue);
   if (pass.problem.k > 0) launch_gemm(pass, steps, queue);

@@ -56,6 +56,20 @@ struct Mbarrier {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
   }
 
+  /// Keeps the phase from completing until those copies have landed, and does not count as an
+  /// arrival.
+  TCMM_DEVICE void wait_also_for_copies() const {
+    asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(address) : "memory");
+  }
+
+  /// Whether `wait` would return at once. If so, it has the same effect.
+  TCMM_DEVICE bool has_passed(uint32_t parity) const {
+    uint32_t passed;
+    asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(passed) : "r"(address), "r"(parity) : "memory");
+    return passed != 0;
+  }
+
   /// Returns once the phase with this parity has completed. On a new barrier, a wait for parity 1
   /// returns at once.
   TCMM_DEVICE void wait(uint32_t parity) const {
@@ -84,6 +98,15 @@ TCMM_DEVICE void sync_first_threads() {
 
 TCMM_DEVICE void sync_warpgroup(int warpgroup) {
   asm volatile("bar.sync %0, 128;" ::"r"(2 + warpgroup) : "memory");
+}
+
+/// For two warpgroups that take turns: returns once the other has given this one its turn.
+TCMM_DEVICE void wait_for_warpgroup_turn(int warpgroup) {
+  asm volatile("bar.sync %0, 256;" ::"r"(5 + warpgroup) : "memory");
+}
+
+TCMM_DEVICE void give_warpgroup_turn(int warpgroup) {
+  asm volatile("bar.arrive %0, 256;" ::"r"(5 + warpgroup) : "memory");
 }
 
 /// A barrier for all threads of the cluster. It does not order their accesses to memory.

@@ -118,6 +118,16 @@ TCMM_DEVICE int load_shared_word(uint32_t address) {
   return word;
 }
 
+TCMM_DEVICE float load_shared_float(uint32_t address) {
+  return __int_as_float(load_shared_word(address));
+}
+
+TCMM_DEVICE void copy_word_async_if(bool wanted, uint32_t target, const float* source) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.ca.shared.global [%0], [%1], 4; }" ::"r"(target), "l"(source), "r"(int{wanted}) : "memory");
+}
+
+TCMM_DEVICE void wait_for_all_async_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
 TCMM_DEVICE float2 load_shared_pair(uint32_t address) {
   float2 pair;
   asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];"

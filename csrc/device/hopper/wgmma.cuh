@@ -15,7 +15,7 @@ namespace tcmm::hopper {
 constexpr int kWarpgroupThreads = 128;
 constexpr int kWgmmaRows = 64;
 
-enum class MmaInput : uint8_t { F16, BF16, Tf32, S8, U8 };
+enum class MmaInput : uint8_t { F16, BF16, Tf32, S8, U8, E4M3, E4M3ByE5M2, E5M2ByE4M3, E5M2 };
 
 /// A shared-memory address in the 16-byte units of a wgmma descriptor.
 TCMM_DEVICE uint32_t chunk_of(uint32_t address) { return (address & 0x3ffff) / 16; }
@@ -122,6 +122,14 @@ TCMM_DEVICE uint64_t describe_tile(uint32_t chunk, int step) {
       TCMM_WGMMA(width, "+r", "k32.s32.s8.s8", "", a_name, b_name, keep_name);                    \
     else if constexpr (kInput == MmaInput::U8)                                                    \
       TCMM_WGMMA(width, "+r", "k32.s32.u8.u8", "", a_name, b_name, keep_name);                    \
+    else if constexpr (kInput == MmaInput::E4M3)                                                  \
+      TCMM_WGMMA(width, "+f", "k32.f32.e4m3.e4m3", ", 1, 1", a_name, b_name, keep_name);          \
+    else if constexpr (kInput == MmaInput::E4M3ByE5M2)                                            \
+      TCMM_WGMMA(width, "+f", "k32.f32.e4m3.e5m2", ", 1, 1", a_name, b_name, keep_name);          \
+    else if constexpr (kInput == MmaInput::E5M2ByE4M3)                                            \
+      TCMM_WGMMA(width, "+f", "k32.f32.e5m2.e4m3", ", 1, 1", a_name, b_name, keep_name);          \
+    else if constexpr (kInput == MmaInput::E5M2)                                                  \
+      TCMM_WGMMA(width, "+f", "k32.f32.e5m2.e5m2", ", 1, 1", a_name, b_name, keep_name);          \
     else                                                                                          \
       static_assert(sizeof(Accum) == 0, "give each MmaInput its instruction");                    \
   }
@@ -154,6 +162,43 @@ TCMM_DEFINE_WGMMA(232, "%116", "%117", "%118", "%119", "%120")
 TCMM_DEFINE_WGMMA(240, "%120", "%121", "%122", "%123", "%124")
 TCMM_DEFINE_WGMMA(248, "%124", "%125", "%126", "%127", "%128")
 TCMM_DEFINE_WGMMA(256, "%128", "%129", "%130", "%131", "%132")
+
+#define TCMM_REGISTER_WGMMA(width, constraint, types, suffix, a_and_b_names, keep_name)           \
+  asm volatile("{ .reg .pred keep; setp.ne.b32 keep, " keep_name ", 0;\n"                         \
+               "wgmma.mma_async.sync.aligned.m64n" #width types " {" TCMM_NAMES_##width "}, "     \
+               a_and_b_names ", keep" suffix "; }"                                                \
+               : TCMM_ACCUM_##width(constraint)                                                   \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{keep}))
+
+/// The same with a K-major B, and A in four registers, which must not change until it has finished.
+#define TCMM_DEFINE_REGISTER_WGMMA(width, names, keep_name)                                       \
+  template <MmaInput kInput, class Accum>                                                         \
+  TCMM_DEVICE void wgmma_from_registers(Accum (&accum)[width / 2], const uint32_t* a, uint64_t b, \
+                                        bool keep) {                                              \
+    if constexpr (kInput == MmaInput::F16)                                                        \
+      TCMM_REGISTER_WGMMA(width, "+f", "k16.f32.f16.f16", ", 1, 1, 0", names, keep_name);         \
+    else if constexpr (kInput == MmaInput::BF16)                                                  \
+      TCMM_REGISTER_WGMMA(width, "+f", "k16.f32.bf16.bf16", ", 1, 1, 0", names, keep_name);       \
+    else if constexpr (kInput == MmaInput::S8)                                                    \
+      TCMM_REGISTER_WGMMA(width, "+r", "k32.s32.s8.s8", "", names, keep_name);                    \
+    else if constexpr (kInput == MmaInput::E4M3)                                                  \
+      TCMM_REGISTER_WGMMA(width, "+f", "k32.f32.e4m3.e4m3", ", 1, 1", names, keep_name);          \
+    else if constexpr (kInput == MmaInput::E4M3ByE5M2)                                            \
+      TCMM_REGISTER_WGMMA(width, "+f", "k32.f32.e4m3.e5m2", ", 1, 1", names, keep_name);          \
+    else if constexpr (kInput == MmaInput::E5M2ByE4M3)                                            \
+      TCMM_REGISTER_WGMMA(width, "+f", "k32.f32.e5m2.e4m3", ", 1, 1", names, keep_name);          \
+    else if constexpr (kInput == MmaInput::E5M2)                                                  \
+      TCMM_REGISTER_WGMMA(width, "+f", "k32.f32.e5m2.e5m2", ", 1, 1", names, keep_name);          \
+    else                                                                                          \
+      static_assert(sizeof(Accum) == 0, "give each MmaInput its instruction");                    \
+  }
+
+TCMM_DEFINE_REGISTER_WGMMA(16, "{%8,%9,%10,%11}, %12", "%13")
+TCMM_DEFINE_REGISTER_WGMMA(32, "{%16,%17,%18,%19}, %20", "%21")
+TCMM_DEFINE_REGISTER_WGMMA(64, "{%32,%33,%34,%35}, %36", "%37")
+TCMM_DEFINE_REGISTER_WGMMA(128, "{%64,%65,%66,%67}, %68", "%69")
+TCMM_DEFINE_REGISTER_WGMMA(192, "{%96,%97,%98,%99}, %100", "%101")
+TCMM_DEFINE_REGISTER_WGMMA(256, "{%128,%129,%130,%131}, %132", "%133")
 // clang-format on
 
 /// Orders earlier register accesses before the next wgmma.
@@ -172,7 +217,8 @@ TCMM_DEVICE void wait_for_wgmma() {
 template <class Accum, int kCount>
 TCMM_DEVICE void pin(Accum (&accum)[kCount]) {
 #pragma unroll
-  for (Accum& sum : accum) {
+  for (int i = 0; i < kCount; ++i) {  // nvcc may fail to unroll a range-for here
+    Accum& sum = accum[i];
     if constexpr (std::is_same_v<Accum, float>) {
       asm volatile("" : "+f"(sum)::"memory");
     } else {
@@ -184,7 +230,7 @@ TCMM_DEVICE void pin(Accum (&accum)[kCount]) {
 template <class Accum, int kBlocks, int kCount>
 TCMM_DEVICE void pin_all(Accum (&accum)[kBlocks][kCount]) {
 #pragma unroll
-  for (auto& block : accum) pin(block);
+  for (int i = 0; i < kBlocks; ++i) pin(accum[i]);
 }
 
 }  // namespace tcmm::hopper

@@ -25,6 +25,7 @@ cudaDataType type_of(Dtype dtype) {
     case Dtype::C128: return CUDA_C_64F;
     case Dtype::I8:
     case Dtype::U8:
+    case Dtype::Code8:
     case Dtype::I16:
     case Dtype::I32:
     case Dtype::I64: break;

@@ -114,6 +114,7 @@ void launch(const Reduction& step, const Queue& queue) {
     case Dtype::BF16:
     case Dtype::I8:
     case Dtype::U8:
+    case Dtype::Code8:
     case Dtype::I16: break;
   }
   fail("internal error: ", name_of(step.partials.dtype), " is no accumulator");

@@ -57,7 +57,8 @@ struct Copies {
   void launch() const {
     const int size = size_of(first.source.matrix.dtype);
     switch (first.kind) {
-      case CopyKind::None: return;
+      case CopyKind::None:
+      case CopyKind::Fp8: return;
       case CopyKind::Realign: return run(realign, realign_job, {.backwards = true});
       case CopyKind::Gather:
         if (size == 1) return gather_as<Keep<uint8_t>>();

@@ -20,16 +20,23 @@ struct Barriers {
   TCMM_DEVICE Mbarrier tile_input(int warp) const { return partials(kMaxConsumerWarps + warp); }
   TCMM_DEVICE Mbarrier of_queue(int index) const { return tile_input(kMaxConsumerWarps + index); }
 
+  /// The barriers leave room for a chunk of B's scales for each stage. Beside the widest tile,
+  /// nothing else would.
+  TCMM_DEVICE uint32_t block_scales(int stage) const {
+    return shared + kBarrierBytes - (kMaxStages - stage) * kChunkBytes;
+  }
+
   /// Called by one thread of each consumer warp. Spreading the work over lanes would gain nothing:
   /// mbarrier.init runs once for each distinct address in the warp, at 30 ns each.
   template <class C>
   TCMM_DEVICE void init(const Params& params, int warp) const {
     static_assert(C::kConsumerWarps <= kMaxConsumerWarps);
+    const bool loads_scales = C::kMath == Math::Fp8 && params.scale_slot_bytes > 0;
 #pragma unroll
     for (int i = 0; i < ceil_div(kMaxStages, C::kConsumerWarps); ++i) {
       const int stage = i * C::kConsumerWarps + warp;
       if (kMaxStages % C::kConsumerWarps != 0 && stage >= kMaxStages) break;
-      full(stage).init(LoaderOf<C>::kFullArrivals);
+      full(stage).init(LoaderOf<C>::kFullArrivals + (loads_scales ? 1 : 0));
       empty(stage).init(C::kWarpgroupsPerTile *
                         LoaderOf<C>::empty_arrivals(params.multicast_blocks));
     }

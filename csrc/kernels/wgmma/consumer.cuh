@@ -37,7 +37,7 @@ class Consumer {
       const Position at{gemm.batch.index(work.matrix), work.row + (C::kSwaps ? 0 : share),
                         work.col + (C::kSwaps ? share : 0),
                         params_.splits_in_cluster ? 0 : work.split};
-      Warps::multiply(params_, barriers_, mainloop_, store_, accum_, work.k_tiles, at, wave);
+      Warps::multiply(params_, barriers_, mainloop_, store_, accum_, work, at, wave);
       if (!Warps::reduce(params_, accum_, shared_, warp_, item, work.split, at)) continue;
       if constexpr (kHasShortcut) {
         if (params_.has_shortcut && item_after<C>(gemm, item) >= gemm.stream.items())

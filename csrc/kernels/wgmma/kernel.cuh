@@ -24,7 +24,7 @@ __global__ void __launch_bounds__((KernelTraits<kConfig, kJoins>::kThreads),
   // The shuffle keeps the compiler from recomputing the address in every loop.
   const Barriers barriers{__shfl_sync(kAllLanes, shared_address(shared), 0)};
   const int warp = warp_index();
-  if (!C::kTakesHalves && params.condition.present()) {
+  if (!C::kWritesHalves && params.condition.present()) {
     wait_for_previous_kernel();
     if (!params.condition.holds()) return;
   }
@@ -40,14 +40,15 @@ __global__ void __launch_bounds__((KernelTraits<kConfig, kJoins>::kThreads),
     if (elect_one()) barriers.init<C>(params, warp);
     Barriers::wait_until_ready(params.multicast_blocks);
     if constexpr (C::kMovesRegisters) raise_register_limit<kConsumerRegisters<C>>();
-    Consumer<C>(params, barriers, shared, warp).run();
+    // Kept from before setmaxnreg, the index would be spilled by the widest fp8 tiles.
+    Consumer<C>(params, barriers, shared, C::kMath == Math::Fp8 ? warp_index() : warp).run();
   }
 }
 
 template <int kShard>
 constexpr bool in_shard(const Config& config) {
   return config.family == Family::Wgmma && !config.grouped &&
-         (&config - kConfigs.data()) % kShards == kShard;
+         shard_of(&config - kConfigs.data()) == kShard;
 }
 
 template <int kShard>

@@ -103,10 +103,20 @@ struct Params {
   int joined_starts[2];  ///< The first columns of the second and third weights of a joined B
   GroupTable groups;
   int fitted_box_rows;
+  Scales scales;
+  int scales_offset;  ///< In shared memory
+  int scale_slot_bytes;
+  int x_stagger;
+  int x_flags;
 };
 
 /// The configurations are spread over several files, so that they compile in parallel.
-constexpr int kShards = 3;
+constexpr int kShards = 4;
+
+constexpr int shard_of(int config_index) {
+  const bool is_fp8 = kConfigs[config_index].facts().precision == Precision::Fp8;
+  return is_fp8 ? 3 : config_index % 3;
+}
 
 template <int kShard>
 void launch_shard(int config_index, const Params& params, const Grid& grid, const Queue& queue);

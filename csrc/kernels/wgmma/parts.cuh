@@ -1,6 +1,6 @@
 #pragma once
 
-// Every part that a dense configuration can name.
+// Every part that a dense configuration can name, but for those that only one shard includes.
 #include "kernels/wgmma/load/realigning.cuh"
 #include "kernels/wgmma/load/tma.cuh"
 #include "kernels/wgmma/math/half.cuh"

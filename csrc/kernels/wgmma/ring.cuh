@@ -24,6 +24,8 @@ class Ring {
                        ? in_block(shared, lane_index() & (params.multicast_blocks - 1)) - shared
                        : 0)) {}
 
+  TCMM_DEVICE uint32_t shared() const { return shared_; }
+  TCMM_DEVICE uint32_t index_of(Ticket stage) const { return (stage - shared_) / Mbarrier::kBytes; }
   TCMM_DEVICE Ticket ticket() const { return ticket_; }
   TCMM_DEVICE Mbarrier full() const { return {ticket_}; }
 
@@ -31,6 +33,7 @@ class Ring {
   TCMM_DEVICE uint32_t chunks() const { return chunks_; }
   TCMM_DEVICE uint32_t address() const { return shared_ + kBarrierBytes + chunks_ * kChunkBytes; }
 
+  TCMM_DEVICE bool is_full() const { return full().has_passed(parity_); }
   TCMM_DEVICE void wait_until_full() const { full().wait(parity_); }
   TCMM_DEVICE void wait_until_empty() const {
     Mbarrier{ticket_ + Barriers::kFullToEmpty}.wait(parity_ ^ 1);

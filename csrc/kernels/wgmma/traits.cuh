@@ -25,6 +25,7 @@ struct KernelTraits {
   static constexpr bool kSwaps = kConfigs[kConfig].swaps();
   static constexpr bool kGrouped = kConfigs[kConfig].grouped;
   static constexpr bool kSumsInSpans = kConfigs[kConfig].sums_in_spans();
+  static constexpr bool kPromotesInHalves = kConfigs[kConfig].promotes_in_halves();
   /// wgmma's own rows and columns, which are the tile's columns and rows if it swaps.
   static constexpr int kWarpgroupRows =
       kSwaps ? kConfigs[kConfig].subtile.n : kConfigs[kConfig].subtile.m;
@@ -35,12 +36,13 @@ struct KernelTraits {
   static constexpr int kThreads = threads(kConfigs[kConfig]);
   static constexpr int kConsumerWarps = 4 * consumer_warpgroups(kConfigs[kConfig]);
   static constexpr int kProducerWarps = producer_warps(kConfigs[kConfig]);
+  static constexpr int kLoaderWarps = loader_warps(kConfigs[kConfig]);
   static constexpr int kBoxesPerProducer = boxes_per_producer(kConfigs[kConfig]);
   static constexpr bool kMovesRegisters = moves_registers(kConfigs[kConfig]);
   static constexpr bool kClusterSplitK = can_split_in_cluster(kConfigs[kConfig]);
   static constexpr bool kStreamK = can_stream_k(kConfigs[kConfig]);
 
-  static constexpr bool kTakesHalves = kConfigs[kConfig].serves(Dtype::BF16);
+  static constexpr bool kWritesHalves = kConfigs[kConfig].serves(Dtype::BF16) || kConfigs[kConfig].serves(Dtype::Code8);
   static constexpr bool kKMajorOnly = kConfigs[kConfig].reads_only_k_major();
   static constexpr int kStagesPerKTile = facts_of(kMath).pieces;
 

@@ -102,10 +102,7 @@ void launch_or_replan(const Problem& problem, Plan& plan, c10::DeviceIndex devic
       }
       return;
     } catch (const ClusterTooLarge& failure) {
-      Gpu smaller = plan.gpu;
-      if (failure.blocks() > smaller.largest_cluster) throw;  // The kernel option forces it.
-      smaller.largest_cluster = failure.blocks() - 1;
-      plan = make_plan(problem, smaller);
+      plan = make_plan(problem, with_smaller_clusters(plan.gpu, failure));
     }
   }
 }
@@ -147,6 +144,12 @@ Gpu usable_gpu(c10::DeviceIndex device) {
     refuse("there is no GPU to plan for; name one, such as gpu=\"H100\"");
   }
   return gpu_at(device < 0 ? c10::cuda::current_device() : device);
+}
+
+Gpu with_smaller_clusters(Gpu gpu, const ClusterTooLarge& failure) {
+  if (failure.blocks() > gpu.largest_cluster) throw failure;
+  gpu.largest_cluster = failure.blocks() - 1;
+  return gpu;
 }
 
 void launch_plan(const Plan& plan, c10::DeviceIndex device) {

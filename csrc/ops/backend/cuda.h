@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/error.h"
 #include "core/gpu.h"
 #include "ops/backend/outcome.h"
 #include "ops/call.h"
@@ -13,6 +14,9 @@ namespace tcmm::ops {
 
 /// The facts that the planner gets for a CUDA device. An index of -1 means the current one.
 Gpu usable_gpu(c10::DeviceIndex device);
+
+/// The GPU to plan again for. Throws `failure` if the kernel option forces such clusters.
+Gpu with_smaller_clusters(Gpu gpu, const ClusterTooLarge& failure);
 
 /// Enqueues it on the device's current stream, with a workspace from PyTorch's allocator.
 void launch_plan(const Plan& plan, c10::DeviceIndex device);

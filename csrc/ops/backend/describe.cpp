@@ -48,14 +48,6 @@ int64_t broadcast_stride(const Tensor& tensor, size_t from_end) {
   return sizes[dim] == 1 ? 0 : tensor.strides()[dim];
 }
 
-void describe(const Tensor& tensor, bool is_written, bool broadcasts, Matrix& matrix) {
-  const at::IntArrayRef strides = tensor.strides();
-  matrix.data = address_of(tensor, is_written);
-  matrix.row_stride = broadcasts ? broadcast_stride(tensor, 2) : strides[strides.size() - 2];
-  matrix.col_stride = broadcasts ? broadcast_stride(tensor, 1) : strides.back();
-  matrix.dtype = to_dtype(tensor.scalar_type());
-}
-
 bool continues(const Axis& inner, const Axis& outer) {
   return std::ranges::equal(inner.strides, outer.strides, [&](int64_t step, int64_t next) {
     return step * inner.extent == next;
@@ -83,12 +75,24 @@ Axes batch_axes(const Sources& sources, at::IntArrayRef shape) {
 
 }  // namespace
 
+Matrix strided_matrix(const Tensor& tensor, Dtype dtype, bool is_written) {
+  const at::IntArrayRef strides = tensor.strides();
+  return {address_of(tensor, is_written), strides[strides.size() - 2], strides.back(), {}, dtype};
+}
+
+Matrix broadcast_matrix(const Tensor& tensor, Dtype dtype) {
+  return {address_of(tensor, /*is_written=*/false), broadcast_stride(tensor, 2),
+          broadcast_stride(tensor, 1), {}, dtype};
+}
+
 Description::Description(const Call& call, const Checked& checked, const Outputs& outputs) {
   const Sources sources = sources_of(call, checked, outputs);
   const auto matrices = matrices_of(first_);
   for (size_t i = 0; i < kMatrices; ++i) {
-    const bool broadcasts = i == kAddend || i == kResidual;
-    if (sources[i]) describe(*sources[i], i >= kInputCount, broadcasts, *matrices[i]);
+    if (!sources[i]) continue;
+    const Dtype dtype = to_dtype(sources[i]->scalar_type());
+    *matrices[i] = i == kAddend || i == kResidual ? broadcast_matrix(*sources[i], dtype)
+                                                  : strided_matrix(*sources[i], dtype, i >= kInputCount);
   }
 
   const at::IntArrayRef shape = outputs.out.sizes();

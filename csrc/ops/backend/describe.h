@@ -11,6 +11,12 @@
 
 namespace tcmm::ops {
 
+/// The first matrix of a tensor of two or more dimensions.
+Matrix strided_matrix(const Tensor& tensor, Dtype dtype, bool is_written);
+
+/// The same for an input that broadcasts along the dimensions that are missing or have size 1.
+Matrix broadcast_matrix(const Tensor& tensor, Dtype dtype);
+
 /// Describes a checked call on matrices as Problems. There is only one, unless the call has more
 /// than kBatchDims batch dimensions that cannot be merged.
 class Description {

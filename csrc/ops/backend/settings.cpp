@@ -27,7 +27,10 @@ bool pytorch_uses_tf32(ScalarType input) {
 }
 
 Options resolve_options(const RequestedOptions& given, ScalarType input) {
-  const RequestedOptions requested = given.over(active_override());
+  RequestedOptions requested = given.over(active_override());
+  // fp8 is for half precision, so it must not take TF32 away from a model's float32 products.
+  if (requested.precision == Precision::Fp8 && !at::isReducedFloatingType(input))
+    requested.precision.reset();
   Precision precision =
       requested.precision.value_or(pytorch_uses_tf32(input) ? Precision::Tf32 : Precision::Ieee);
   // PyTorch holds this guard inside algorithms that TF32 would spoil, such as matrix_exp.

@@ -24,6 +24,7 @@ constexpr ScalarType to_scalar_type(Dtype dtype) {
     case Dtype::I64: return at::kLong;
     case Dtype::C64: return at::kComplexFloat;
     case Dtype::C128: return at::kComplexDouble;
+    case Dtype::Code8: return ScalarType::Undefined;  // Only `scaled_mm` takes codes
   }
   __builtin_unreachable();
 }
@@ -58,6 +59,36 @@ ScalarType output_dtype(const Call& call) {
     check_dtype(call.addend.scalar_type(), call.names.addend, input, output);
   return output;
 }
+
+Coefficient to_coefficient(const Scalar& scalar, const char* name, Dtype input) {
+  // Only tracing sees a symbolic value. Reading it would tie the graph to that value, so a
+  // placeholder is returned.
+  if (scalar.isSymbolic()) return {};
+  const c10::complex<double> value = scalar.toComplexDouble();
+  if (value.imag() != 0 && !is_complex(input)) {
+    refuse(name, " is ", value, ", but with ", name_of(input), " inputs it must be real");
+  }
+  if (!is_integer(input)) return {value.real(), value.imag(), value.real() == 1 ? 1 : 0};
+  // PyTorch's own operators drop the fraction too, but say nothing.
+  const int64_t whole = scalar.toLong();
+  if (value.real() != std::trunc(value.real())) {
+    TORCH_WARN_ONCE("tcmm: ", name, " is ", value.real(), ", but with ", name_of(input),
+                    " inputs it must be an integer, so ", whole, " is used");
+  }
+  return {static_cast<double>(whole), 0, whole};
+}
+
+Activation to_activation(const Call& call, Dtype input) {
+  const Activation activation =
+      call.activation ? parse_activation(*call.activation) : Activation::None;
+  if ((call.activation || call.up.defined()) && (is_integer(input) || is_complex(input))) {
+    refuse("an activation or a gate needs floating-point inputs, but ", call.names.a, " is ",
+           name_of(input));
+  }
+  return activation;
+}
+
+}  // namespace
 
 c10::SymDimVector product_shape(const Call& call) {
   const c10::SymIntArrayRef a = call.a.sym_sizes();
@@ -99,36 +130,6 @@ void check_broadcasts(const Tensor& tensor, const char* name, c10::SymIntArrayRe
   }
 }
 
-Coefficient to_coefficient(const Scalar& scalar, const char* name, Dtype input) {
-  // Only tracing sees a symbolic value. Reading it would tie the graph to that value, so a
-  // placeholder is returned.
-  if (scalar.isSymbolic()) return {};
-  const c10::complex<double> value = scalar.toComplexDouble();
-  if (value.imag() != 0 && !is_complex(input)) {
-    refuse(name, " is ", value, ", but with ", name_of(input), " inputs it must be real");
-  }
-  if (!is_integer(input)) return {value.real(), value.imag(), value.real() == 1 ? 1 : 0};
-  // PyTorch's own operators drop the fraction too, but say nothing.
-  const int64_t whole = scalar.toLong();
-  if (value.real() != std::trunc(value.real())) {
-    TORCH_WARN_ONCE("tcmm: ", name, " is ", value.real(), ", but with ", name_of(input),
-                    " inputs it must be an integer, so ", whole, " is used");
-  }
-  return {static_cast<double>(whole), 0, whole};
-}
-
-Activation to_activation(const Call& call, Dtype input) {
-  const Activation activation =
-      call.activation ? parse_activation(*call.activation) : Activation::None;
-  if ((call.activation || call.up.defined()) && (is_integer(input) || is_complex(input))) {
-    refuse("an activation or a gate needs floating-point inputs, but ", call.names.a, " is ",
-           name_of(input));
-  }
-  return activation;
-}
-
-}  // namespace
-
 std::string dtype_name(ScalarType type) { return std::string(c10::getDtypeNames(type).first); }
 
 Dtype to_dtype(ScalarType type) {
@@ -136,9 +137,11 @@ Dtype to_dtype(ScalarType type) {
     if (to_scalar_type(dtype) == type) return dtype;
   }
   std::string allowed;
-  for (const Dtype dtype : kEnumerators<Dtype>)
-    allowed += concat(allowed.empty() ? "" : ", ", name_of(dtype));
-  refuse("the dtype ", dtype_name(type), " is not supported; use one of ", allowed);
+  for (const Dtype dtype : kEnumerators<Dtype>) {
+    if (dtype != Dtype::Code8) allowed += concat(allowed.empty() ? "" : ", ", name_of(dtype));
+  }
+  refuse("the dtype ", dtype_name(type), " is not supported; use one of ", allowed,
+ c10::isFloat8Type(type) ? ", or call scaled_mm" : "");
 }
 
 ScalarType wide_dtype(ScalarType input) {

@@ -26,6 +26,12 @@ struct Checked {
 /// Checks layouts, devices, dtypes, shapes and options. Sizes may be symbolic.
 Checked check(const Call& call);
 
+/// By the rules of torch.matmul.
+c10::SymDimVector product_shape(const Call& call);
+
+/// An undefined tensor passes.
+void check_broadcasts(const Tensor& tensor, const char* name, c10::SymIntArrayRef shape);
+
 /// Refuses None, and sparse and nested tensors, whose sizes and strides mean something else.
 void check_dense(const Tensor& tensor, const char* name);
 

@@ -43,7 +43,7 @@ PerLossInput<Tensor> gradients_from_slopes(const Loss& loss, const Tensor& padde
                                   .b = b,
                                   .alpha = 1 / loss.slope_scale(),
                                   .out_dtype = wide_dtype(dtype),
-                                  .options = loss.options});
+                                  .options = loss.product_options()});
     return rounded_product(wide, factor, dtype);
   };
 
@@ -56,13 +56,13 @@ PerLossInput<Tensor> gradients_from_slopes(const Loss& loss, const Tensor& padde
   } else if (wanted[1]) {
     // With float32's range x can carry the whole factor, which saves a pass over the result.
     result[1] = dispatch(
-        {.a = slopes.t(), .b = rounded_product(loss.x, column, dtype), .options = loss.options});
+        {.a = slopes.t(), .b = rounded_product(loss.x, column, dtype), .options = loss.product_options()});
   }
   // This comes after the weight's gradient, so that it is not held beside the scaled x.
   if (wanted[0] && dtype == at::kHalf) {
     result[0] = scaled_product(slopes, loss.weight, column);
   } else if (wanted[0]) {
-    result[0] = dispatch({.a = slopes, .b = loss.weight, .options = loss.options});
+    result[0] = dispatch({.a = slopes, .b = loss.weight, .options = loss.product_options()});
     write_rounded_product(result[0], column, result[0]);
   }
   if (wanted[2]) {

@@ -30,7 +30,7 @@ bool try_exponentials(const Loss& loss, const Tensor& losses, const Tensor& slop
   const Call call{.a = loss.x,
                   .b = loss.weight.t(),
                   .addend = loss.bias,
-                  .options = loss.options,
+                  .options = loss.product_options(),
                   .sequel = "cross-entropy, exponentials"};
   const Checked checked = check(call);
   const Outputs outputs{slopes.narrow(1, 0, loss.weight.size(0)), kept_logits};

@@ -19,6 +19,13 @@ struct Loss {
   std::optional<double> softcap;
   CallOptions options;
 
+  /// fp8 is the only mode for half precision, and it is too coarse for an output head.
+  CallOptions product_options() const {
+    CallOptions result = options;
+    if (at::isReducedFloatingType(x.scalar_type())) result.precision = name_of(Precision::Ieee);
+    return result;
+  }
+
   /// Slopes lie between -1 and 1, and are stored times this, so that small ones survive in float16.
   double slope_scale() const { return x.scalar_type() == at::kHalf ? 0x1p15 : 1; }
 

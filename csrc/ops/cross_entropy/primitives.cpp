@@ -34,7 +34,7 @@ void check_primitive(const Loss& loss) {
 
 void multiply_into(const Tensor& out, Call call, const Loss& loss) {
   call.out_dtype = out.scalar_type();
-  call.options = loss.options;
+  call.options = loss.product_options();
   (out.is_cuda() ? kCudaBackend : kCpuBackend).compute(call, check(call), {out});
 }
 

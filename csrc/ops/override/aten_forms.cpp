@@ -4,7 +4,10 @@
 #include <string>
 
 #include "core/error.h"
+#include "ops/backend/backend.h"
+#include "ops/check/memory.h"
 #include "ops/grouped/cuda.h"
+#include "ops/scaled/product.h"
 
 namespace tcmm::ops {
 namespace {
@@ -23,9 +26,9 @@ constexpr auto kAtenProducts = [] {
                                      {"addbmm", BatchSum, 3, 3},
                                      {"linear", Linear},
                                      {"_grouped_mm", Grouped},
-                                     {"_int_mm", Uncovered},
-                                     {"_scaled_mm", Uncovered},
-                                     {"_scaled_mm_v2", Uncovered},
+                                     {"_int_mm", Int32Product, 2, 2},
+                                     {"_scaled_mm", Scaled},
+                                     {"_scaled_mm_v2", ScaledByRecipe},
                                      {"_scaled_grouped_mm", Uncovered},
                                      {"_scaled_grouped_mm_v2", Uncovered},
                                      {"_weight_int4pack_mm", Uncovered},
@@ -61,13 +64,12 @@ Call Form::call(Arguments arguments) const {
   if (product.kind == ConjugateProduct) call.a = call.a.conj();
   if (product.kind == Linear) {
     call.b = call.b.t();
-    call.addend = or_undefined(arguments[2].toOptional<Tensor>());
     call.names = {.a = "input", .b = "weight.T", .addend = "bias"};
   }
-  if (product.kind == Grouped) {
-    call.addend = or_undefined(arguments[3].toOptional<Tensor>());
-    call.sequel = kGroupedSequel;
-  }
+  if (product.kind == Grouped) call.sequel = kGroupedSequel;
+  if (product.kind == Scaled || product.kind == ScaledByRecipe) call.sequel = kScaledSequel;
+  if (product.kind == Int32Product) call.out_dtype = at::kInt;
+  if (bias) call.addend = or_undefined(arguments[*bias].toOptional<Tensor>());
   if (beta && alpha) {
     call.addend = arguments[0].toTensor();
     call.beta = arguments[*beta].toScalar();
@@ -77,6 +79,21 @@ Call Form::call(Arguments arguments) const {
   if (use_gelu) call.activation = arguments[*use_gelu].toBool() ? "gelu_tanh" : "relu";
   if (out_dtype) call.out_dtype = arguments[*out_dtype].toOptional<ScalarType>();
   return call;
+}
+
+Tensor Form::result(const Tensor& given, const Call& call, const Checked& checked) const {
+  if (!given.defined()) return kCudaBackend.allocate(checked.shape, checked.out_dtype, call.a);
+  check_placement(given, "out", call);
+  if (given.scalar_type() != checked.out_dtype) {
+    refuse("out is ", given.scalar_type(), ", but the result is ", checked.out_dtype);
+  }
+  // Resizing the addend would change its values.
+  if (!in_place && !given.is_same(call.addend) &&
+      given.sym_sizes() != c10::SymIntArrayRef(checked.shape)) {
+    resize_destination(given, call, checked);
+  }
+  check_destination(given, "out", call, checked);
+  return given;
 }
 
 void Form::check_ranks(const Call& call) const {

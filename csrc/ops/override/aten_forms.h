@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ops/call.h"
+#include "ops/check/check.h"
 
 // ATen's products, and how their arguments make a Call.
 namespace tcmm::ops {
@@ -19,6 +20,9 @@ struct AtenProduct {
     BatchSum,
     Linear,
     Grouped,
+    Int32Product,
+    Scaled,
+    ScaledByRecipe,
     Uncovered,  ///< Always PyTorch's. It is redirected only to be recorded, and to warn
   };
 
@@ -38,6 +42,7 @@ struct Form {
   std::optional<int> beta = position("beta");
   std::optional<int> alpha = position("alpha");
   std::optional<int> use_gelu = position("use_gelu");
+  std::optional<int> bias = position("bias");
   std::optional<int> out_dtype = position("out_dtype");
   std::optional<int> out = in_place ? 0 : position("out");
   std::optional<c10::SafeKernelFunction> aten_kernel = std::nullopt;
@@ -57,6 +62,9 @@ struct Form {
   Tensor destination(Arguments arguments) const {
     return out ? arguments[*out].toTensor() : Tensor();
   }
+
+  /// `given`, checked and resized, or a new tensor if that is undefined.
+  Tensor result(const Tensor& given, const Call& call, const Checked& checked) const;
 
   /// ATen's products, unlike tcmm's, have fixed ranks and do not broadcast their batches.
   void check_ranks(const Call& call) const;

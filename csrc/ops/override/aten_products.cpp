@@ -9,7 +9,6 @@
 #include <string>
 
 #include "core/error.h"
-#include "ops/backend/backend.h"
 #include "ops/backend/cuda.h"
 #include "ops/check/memory.h"
 #include "ops/override/aten_forms.h"
@@ -20,26 +19,14 @@
 #include "ops/override/linear.h"
 #include "ops/override/override.h"
 #include "ops/override/pause.h"
+#include "ops/override/scaled.h"
 #include "ops/recording/recording.h"
+#include "ops/scaled/product.h"
 
 namespace tcmm::ops {
 namespace {
 
 constexpr c10::DispatchKey kRedirectedKey = c10::DispatchKey::CUDA;
-
-void prepare_destination(const Tensor& out, const Form& form, const Call& call,
-                         const Checked& checked) {
-  check_placement(out, "out", call);
-  if (out.scalar_type() != checked.out_dtype) {
-    refuse("out is ", out.scalar_type(), ", but the result is ", checked.out_dtype);
-  }
-  // Resizing the addend would change its values.
-  if (!form.in_place && !out.is_same(call.addend) &&
-      out.sym_sizes() != c10::SymIntArrayRef(checked.shape)) {
-    resize_destination(out, call, checked);
-  }
-  check_destination(out, "out", call, checked);
-}
 
 /// Returns the result, or an undefined tensor if the call is better left to PyTorch.
 Tensor run_on_tcmm(const Form& form, const Call& call, const Tensor& given, Outcome& outcome) {
@@ -49,9 +36,7 @@ Tensor run_on_tcmm(const Form& form, const Call& call, const Tensor& given, Outc
   form.check_ranks(call);
   const bool sums_batches = form.product.kind == AtenProduct::Kind::BatchSum;
   const Checked checked = sums_batches ? check_batch_sum(call) : check(call);
-  if (given.defined()) prepare_destination(given, form, call, checked);
-  Tensor out =
-      given.defined() ? given : kCudaBackend.allocate(checked.shape, checked.out_dtype, call.a);
+  Tensor out = form.result(given, call, checked);
 
   // `run_on_gpu` checks the storage, but a view of freed storage would fail first, less clearly.
   if (sums_batches || call.has_vector()) check_storage(call, checked, {out});
@@ -91,6 +76,7 @@ Tensor try_on_tcmm(const Form& form, Form::Arguments arguments, const Call& call
   try {
     if (form.product.kind == AtenProduct::Kind::Grouped)
       return run_aten_groups(call, Form::offs(arguments), outcome);
+    if (call.sequel == kScaledSequel) return run_aten_scaled(form, arguments, call, outcome);
     return with_dimension_names(call, [&] { return run_on_tcmm(form, call, out, outcome); });
   } catch (const Refusal& refusal) {
     TORCH_CHECK(!override_is_invariant(), refusal.what(), " (in ", form.product.name,

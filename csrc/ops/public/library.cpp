@@ -47,6 +47,9 @@ TORCH_LIBRARY(tcmm, library) {
       "*, "
       "str activation=\"silu\"",
       ") -> Tensor");
+  const std::string scaled_inputs =
+      "(Tensor a, Tensor b, Tensor scale_a, Tensor scale_b, Tensor? bias=None, *, ";
+  define("scaled_mm" + scaled_inputs + "ScalarType? out_dtype=None, bool fast_accumulate=False", ") -> Tensor");
 
   // The flag `wide` replaces out_dtype, which has at most two valid values, because the AOTInductor
   // runtime of PyTorch 2.11 misreads a packaged ScalarType argument as another dtype.
@@ -77,6 +80,7 @@ TORCH_LIBRARY(tcmm, library) {
       "_expert_gate(Tensor x, Tensor gate_up_weight, Tensor offs, Tensor rows, *, str activation, "
       "bool keep=False",
       ") -> (Tensor, Tensor)");
+  define("_scaled_product" + scaled_inputs + "str dtype=\"bfloat16\", bool fast_accumulate=False", ") -> Tensor");
 
   // These multiply no matrices, and so take no options.
   for (const char* schema :
@@ -187,6 +191,14 @@ Tensor experts(const Tensor& x, const Tensor& gate_up_weight, const Tensor& down
                         const Tensor&, std::string_view>
       op("tcmm::experts");
   return op(x, gate_up_weight, down_weight, index, weight, activation, options);
+}
+
+Tensor scaled_mm(const Tensor& a, const Tensor& b, const Tensor& scale_a, const Tensor& scale_b,
+                 const OptionalTensor& bias, OptionalDtype out_dtype, bool fast_accumulate, const CallOptions& options) {
+  static const Operator<Tensor, const Tensor&, const Tensor&, const Tensor&, const Tensor&,
+                        const OptionalTensor&, OptionalDtype, bool>
+      op("tcmm::scaled_mm");
+  return op(a, b, scale_a, scale_b, bias, out_dtype, fast_accumulate, options);
 }
 
 }  // namespace tcmm

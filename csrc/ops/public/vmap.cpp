@@ -20,7 +20,7 @@ void decompose_for_vmap(const c10::OperatorHandle& op, torch::jit::Stack* stack)
 
 TORCH_LIBRARY_IMPL(tcmm, FuncTorchBatchedDecomposition, library) {
   for (const char* name : {"matmul", "matmul.out", "addmm", "addmm_", "linear", "gated_linear",
-                           "linear_cross_entropy", "grouped_mm", "experts"}) {
+                           "linear_cross_entropy", "grouped_mm", "experts", "scaled_mm"}) {
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<&decompose_for_vmap>());
   }
 }

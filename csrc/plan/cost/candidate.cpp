@@ -10,6 +10,12 @@ double Candidate::copies() const {
   constexpr double kTwoReads = 1.6;
   if (!choice.copy_a && !choice.copy_b) return 0;
   const CommonCosts& costs = model.common;
+  if (config.facts().casts(task.dtype)) {
+    const auto cast = [&](const Access& access) {
+      return access.aligned ? costs.cast : costs.cast_unaligned;
+    };
+    return costs.cast_start_up + a_megabytes() * cast(task.a) + b_megabytes() * cast(task.b);
+  }
   const auto copy = [&](bool wanted, const Access& access, double megabytes) {
     if (!wanted) return 0.0;
     if (config.math == Math::ScaledFp16)

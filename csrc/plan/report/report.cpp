@@ -48,7 +48,7 @@ Report report(const Plan& plan) {
   };
   if (copies(pass, true) || (plan.up && copies(*plan.up, true))) result.copies.emplace_back("a");
   if (copies(pass, false)) result.copies.emplace_back("b");
-  if (plan.up && copies(*plan.up, false)) result.copies.emplace_back("up");
+  if (plan.up ? copies(*plan.up, false) : pass.problem.gated && choice.copy_b) result.copies.emplace_back("up");
   return result;
 }
 
@@ -61,7 +61,7 @@ std::vector<ConfigSummary> config_summaries() {
                       .precision = std::string(name_of(config.facts().precision)),
                       .tile = {config.tile.m, config.tile.n, config.tile.k}});
     for (const Dtype dtype : kEnumerators<Dtype>) {
-      if (config.serves(dtype)) summary.dtypes.push_back(dtype);
+      if (dtype != Dtype::Code8 && config.serves(dtype)) summary.dtypes.push_back(dtype);
     }
   }
   return summaries;

@@ -49,6 +49,7 @@ bool arrives_k_major(const Config& config, const Access& access, bool copied) {
 Dtype copied_dtype(CopyKind kind, Dtype source) {
   switch (kind) {
     case CopyKind::Limbs: return Dtype::U8;
+    case CopyKind::Fp8: return Dtype::Code8;
     case CopyKind::Bf16Pieces: return Dtype::BF16;
     case CopyKind::Fp16Pieces:
     case CopyKind::ScaledFp16: return Dtype::F16;

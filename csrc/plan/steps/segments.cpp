@@ -89,7 +89,8 @@ int64_t segment_length(const Task& task, const Choice& choice) {
   const int64_t longest = units != Units::TensorCores          ? kLongestOnCudaCores
                           : choice.config().math == Math::Tf32 ? kLongestOnTensorCores / 2
                                                                : kLongestOnTensorCores;
-  if (task.k <= longest || is_integer(task.dtype)) return 0;
+  // Promotion keeps fp8's sums short already.
+  if (task.k <= longest || is_integer(task.dtype) || choice.config().math == Math::Fp8) return 0;
   if (task.options.batch_invariant) return longest;
   const Dtype accumulator = accumulator_of(task.dtype);
   if (accumulator == Dtype::F64 || accumulator == Dtype::C128) return 0;

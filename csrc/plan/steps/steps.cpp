@@ -84,6 +84,8 @@ Steps lay_out(const Pass& pass, void* workspace) {
                        .a = pass.a,
                        .b = pass.b,
                        .output = output_of(problem)},
+              .up = pass.up,
+              .scales = pass.scales,
               .precision = math.precision};
   if (is_empty(problem)) return steps;
   if (problem.k == 0) {
@@ -92,8 +94,12 @@ Steps lay_out(const Pass& pass, void* workspace) {
   }
   if (choice.config().math == Math::ScaledFp16) steps.verdict = place_verdict(arena);
   if (steps.verdict != nullptr) steps.condition = {&steps.verdict->fits_fp16, 1};
-  if (choice.copy_a) steps.a_copy = redirect(steps.gemm.a, pass, arena);
-  if (choice.copy_b) steps.b_copy = redirect(steps.gemm.b, pass, arena);
+  if (math.casts(pass.task.dtype)) {
+    add_casts(pass, arena, steps);
+  } else {
+    if (choice.copy_a) steps.a_copy = redirect(steps.gemm.a, pass, arena);
+    if (choice.copy_b) steps.b_copy = redirect(steps.gemm.b, pass, arena);
+  }
   if (math.scales_rows()) {
     // The copy kernels clear all that lies between the two operands' ranges.
     place_ranges(steps.a_copy, arena);

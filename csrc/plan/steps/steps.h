@@ -6,6 +6,7 @@
 #include "plan/families/cublas/calls.h"
 #include "plan/pass.h"
 #include "plan/steps/arena.h"
+#include "plan/steps/casts.h"
 #include "plan/steps/condition.h"
 #include "plan/steps/copy.h"
 #include "plan/steps/doubts.h"
@@ -27,8 +28,11 @@ struct Reduction {
 struct Steps {
   Copy a_copy;
   Copy b_copy;
+  Casts casts;  ///< In place of the copies
   std::optional<Reduction> prefill;  ///< Copies the addend to the output, where cuBLAS reads it
   Gemm gemm;                         ///< Not run when K is 0
+  Operand up;  ///< Of a gated GEMM
+  Scales scales;
   CublasCalls cublas;
   std::optional<Reduction> reduction;
   Precision precision = Precision::Ieee;  ///< The mode that the GEMM runs in

@@ -36,7 +36,7 @@ TCMM_DEVICE void consume_groups(const Params& params, const Barriers& barriers, 
     Position at{{{0, 0, work.group}},
                 work.row + (C::kSwaps ? 0 : share),
                 work.col + (C::kSwaps ? share : 0)};
-    Warps::multiply(params, barriers, mainloop, store, accum, work.k_tiles, at, wave);
+    Warps::multiply(params, barriers, mainloop, store, accum, work, at, wave);
     // So far the batch has served the bias. A ragged output's map has no dimension for the group.
     if (params.groups.schedule.ragged() == Ragged::M) at.batch = {{kRaggedExtent, work.end, 0}};
     store.store(accum, at);

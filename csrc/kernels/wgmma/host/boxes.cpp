@@ -138,7 +138,7 @@ void describe_slope(const Pass& pass, Params& params) {
 
 }  // namespace
 
-void describe_loads(const Pass& pass, const SharedLayout& layout, Params& params) {
+void describe_loads(const Pass& pass, const Operand& up, const SharedLayout& layout, Params& params) {
   const Problem& problem = pass.problem;
   const Task& task = pass.task;
   const Config& config = pass.choice.config();
@@ -171,7 +171,7 @@ void describe_loads(const Pass& pass, const SharedLayout& layout, Params& params
   if (!problem.gated) return;
   b.operand = kOperandUp;
   b.offset += b.rows * kLineBytes;
-  describe_load(pass.up, b, pass, params);
+  describe_load(up, b, pass, params);
 }
 
 void describe_stores(const Pass& pass, Params& params) {

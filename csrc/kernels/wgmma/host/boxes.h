@@ -11,7 +11,7 @@ constexpr uint64_t kEvictNormally = 0x1000000000000000;
 constexpr uint64_t kEvictFirst = 0x12f0000000000000;
 
 /// Makes the operands' tensor maps, and gives each block of a cluster its boxes of a stage.
-void describe_loads(const Pass& pass, const SharedLayout& layout, Params& params);
+void describe_loads(const Pass& pass, const Operand& up, const SharedLayout& layout, Params& params);
 
 /// Makes the outputs' tensor maps.
 void describe_stores(const Pass& pass, Params& params);

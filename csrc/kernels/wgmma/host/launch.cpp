@@ -13,12 +13,13 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
   const Gemm& gemm = steps.gemm;
   const SharedLayout layout = shared_layout(task, choice, queue.gpu);
   const StorePath path = store_path(task, choice);
+  const int staging_offset = kBarrierBytes + layout.stages * layout.stage_bytes;
   Params params{
       .stages = Divisor(layout.stages),
       .stage_chunks = layout.stage_bytes / 16,
       .b_offset = layout.a_rows * kLineBytes,
       .lines = layout.lines,
-      .staging_offset = kBarrierBytes + layout.stages * layout.stage_bytes,
+      .staging_offset = staging_offset,
       .tile_rows = choice.tile_rows(),
       .limbs = is_integer(task.dtype) ? size_of(task.dtype) : 1,
       .variant = is_integer(task.dtype) ? int{task.dtype == Dtype::I8} : variant_of(gemm),
@@ -33,7 +34,7 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
                   !adds_matrix(problem),
       .has_shortcut = path == StorePath::Tma && choice.split_k != SplitK::Workspace &&
                       !task.output.reads_matrix && problem.epilogue.alpha.is_one &&
-                      size_of(task.out_dtype) == size_of(task.dtype),
+                      size_of(task.out_dtype) == std::max(size_of(task.dtype), 2),
       .lets_next_start = lets_next_kernel_start(gemm.schedule.items(), choice, queue.gpu),
       .keeps_up_product = problem.up_product.present(),
       .batch_invariant = task.options.batch_invariant,
@@ -45,8 +46,13 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
       .slope = pass.slope,
       .exponentials = pass.exponentials,
       .groups = steps.groups,
-      .fitted_box_rows = fitted_box_rows(choice)};
-  if (choice.config().load == Load::Tma) describe_loads(pass, layout, params);
+      .fitted_box_rows = fitted_box_rows(choice),
+      .scales = steps.scales,
+      .scales_offset = staging_offset + 4 * consumer_warpgroups(choice.config()) * kStagingBytesPerWarp,
+      .scale_slot_bytes = layout.scale_bytes,
+      .x_stagger = getenv("X_STAGGER") ? atoi(getenv("X_STAGGER")) : 0,
+ .x_flags = getenv("X_FLAGS") ? atoi(getenv("X_FLAGS")) : 0};
+  if (choice.config().load == Load::Tma) describe_loads(pass, steps.up, layout, params);
   if (path == StorePath::Tma) describe_stores(pass, params);
 
   const Grid grid{.blocks = persistent_blocks(gemm.stream.items(), choice, queue.gpu),
@@ -55,8 +61,8 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
                   .cluster_size = choice.cluster_size()};
   if (choice.config().grouped) return launch_grouped(choice.config_index, params, grid, queue);
   constexpr std::array<decltype(&launch_shard<0>), kShards> kLaunchers{
-      launch_shard<0>, launch_shard<1>, launch_shard<2>};
-  kLaunchers[choice.config_index % kShards](choice.config_index, params, grid, queue);
+      launch_shard<0>, launch_shard<1>, launch_shard<2>, launch_shard<3>};
+  kLaunchers[shard_of(choice.config_index)](choice.config_index, params, grid, queue);
 }
 
 }  // namespace tcmm::wgmma

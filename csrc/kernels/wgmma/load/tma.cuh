@@ -2,7 +2,7 @@
 
 #include "device/dependent_launch.cuh"
 #include "device/hopper/tma.cuh"
-#include "kernels/wgmma/ring.cuh"
+#include "kernels/wgmma/load/span_scales.cuh"
 
 // A single thread cannot issue a stage's TMA loads as fast as the tensor cores consume them. So
 // each producer warp loads only one or two boxes, the same ones in every stage.
@@ -122,19 +122,22 @@ class Loader<Load::Tma, C> {
 
   /// A whole warp runs this, so that its state stays in the uniform registers that TMA reads.
   static TCMM_DEVICE void produce(const Params& params, Ring ring, int warp) {
+    if constexpr (C::kMath == Math::Fp8) {
+      if (warp == C::kLoaderWarps) return load_scales<C>(params, ring);
+    }
     const int rank = blockIdx.x & (params.multicast_blocks - 1);
     const Gemm& gemm = params.gemm;
     const int boxes = params.box_count[rank];
     if (warp >= boxes) return Barriers::wait_until_ready(params.multicast_blocks);
     const BoxLoad& first_load = params.boxes[rank][warp];
-    const BoxLoad& second_load = params.boxes[rank][warp + C::kProducerWarps];
+    const BoxLoad& second_load = params.boxes[rank][warp + C::kLoaderWarps];
     const Route second_route =
-        kHasSecondBox && warp + C::kProducerWarps < boxes ? route_of(second_load) : Route::None;
+        kHasSecondBox && warp + C::kLoaderWarps < boxes ? route_of(second_load) : Route::None;
     const int routes =
         kFirstRoutes * static_cast<int>(second_route) + static_cast<int>(route_of(first_load));
     // One warp tells the barrier how many bytes to expect: the last one, since it has the fewest
     // boxes.
-    const bool leads = warp == min(boxes, C::kProducerWarps) - 1;
+    const bool leads = warp == min(boxes, C::kLoaderWarps) - 1;
     if (elect_one()) {
       prefetch_map(params.input_maps[first_load.operand]);
       if (first_load.edge_map != first_load.operand)

@@ -4,6 +4,10 @@
 
 namespace tcmm::wgmma {
 
+/// The last K tiles, during which a store prefetches. This many outlast a read from DRAM, but leave
+/// L2 no time to evict it.
+constexpr int kClosingTiles = 10;
+
 /// One stage for each K tile, all into the same accumulators. `Issue::run` picks the instruction.
 template <class C, class Issue>
 class PlainMainloop {
@@ -73,8 +77,6 @@ class PlainMainloop {
       C::kSwaps || (C::kTileN <= 128 && C::kTileM * C::kTileN < 128 * 192);
   /// After this many K tiles, the previous tile's TMA stores have read their buffers.
   static constexpr int kOpeningTiles = 3;
-  /// This many outlast a read from DRAM, but leave L2 no time to evict it.
-  static constexpr int kClosingTiles = 10;
 
   const Params& params_;
   StageReader<C> stages_;

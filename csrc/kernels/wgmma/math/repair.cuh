@@ -10,7 +10,7 @@
 namespace tcmm::wgmma {
 
 /// How a row of A or a column of B was scaled, and how much it may have lost.
-struct alignas(16) Scaling {
+struct alignas(16) RowScaling {
   float largest;
   float scaled_largest;
   float loss_per_unit;  ///< Times the other operand's `scaled_largest`, it bounds the loss
@@ -24,18 +24,18 @@ TCMM_DEVICE float shifted(float value, int shift) {
 }
 
 /// Whether a scaled sum is finite, and so is every partial sum in plain fp32.
-TCMM_DEVICE bool is_in_range(float sum, const Scaling& row, const Scaling& column,
+TCMM_DEVICE bool is_in_range(float sum, const RowScaling& row, const RowScaling& column,
                              float safe_term) {
   return fabsf(sum) <= FLT_MAX && row.largest * column.largest <= safe_term;
 }
 
 /// The loss if each tiny element of `lossy` met the largest element of `other`.
-TCMM_DEVICE float rough_loss(const Scaling& lossy, const Scaling& other) {
+TCMM_DEVICE float rough_loss(const RowScaling& lossy, const RowScaling& other) {
   return multiply(lossy.loss_per_unit, other.scaled_largest);
 }
 
 /// A quick test that clears nearly every element of ordinary data.
-TCMM_DEVICE bool is_plainly_right(float sum, const Scaling& row, const Scaling& column,
+TCMM_DEVICE bool is_plainly_right(float sum, const RowScaling& row, const RowScaling& column,
                                   float safe_term) {
   return fabsf(sum) >= rough_loss(row, column) + rough_loss(column, row) &&
          is_in_range(sum, row, column, safe_term);
@@ -43,7 +43,7 @@ TCMM_DEVICE bool is_plainly_right(float sum, const Scaling& row, const Scaling& 
 
 /// The full test, which clears all that the quick one does.
 template <Math kMath>
-TCMM_DEVICE bool is_right(float sum, const Scaling& row, const Scaling& column, float safe_term) {
+TCMM_DEVICE bool is_right(float sum, const RowScaling& row, const RowScaling& column, float safe_term) {
   // The sum is then NaN too, as it would be in fp32.
   if (isnan(row.largest) || isnan(column.largest)) return true;
   const float loss = fminf(rough_loss(row, column), column.most_loss) +
@@ -96,21 +96,21 @@ class StripRecord {
 /// The Correction of the fp32 modes.
 template <Math kMath>
 struct Unscale {
-  using Factor = Scaling;
+  using Factor = RowScaling;
 
-  static TCMM_DEVICE Scaling of_row(const Params& params, const BatchIndex& batch, int row) {
+  static TCMM_DEVICE RowScaling of_row(const Params& params, const BatchIndex& batch, int row) {
     return scaling_of(params.a_copy, batch, row);
   }
 
-  static TCMM_DEVICE Scaling of_column(const Params& params, const BatchIndex& batch, int col) {
+  static TCMM_DEVICE RowScaling of_column(const Params& params, const BatchIndex& batch, int col) {
     return scaling_of(params.b_copy, batch, col);
   }
 
   /// Returns a bit for each row that must not be stored. The repair may need the addend that lies
   /// there, and in a retry the first attempt may have replaced it.
   static TCMM_DEVICE uint32_t apply(const Params& params, const Position& at,
-                                    const Scaling (&rows)[Doubts::kStripRows],
-                                    const Scaling& column, float (&accum)[Doubts::kStripRows]) {
+                                    const RowScaling (&rows)[Doubts::kStripRows],
+                                    const RowScaling& column, float (&accum)[Doubts::kStripRows]) {
     constexpr int kRows = Doubts::kStripRows;
     const Gemm& gemm = params.gemm;
     const float safe_term = __fdividef(0.5f * FLT_MAX, gemm.k);
@@ -135,7 +135,7 @@ struct Unscale {
   }
 
  private:
-  static TCMM_DEVICE Scaling scaling_of(const Copy& copy, const BatchIndex& batch, int row) {
+  static TCMM_DEVICE RowScaling scaling_of(const Copy& copy, const BatchIndex& batch, int row) {
     constexpr float kLossBound = Pieces<kMath>::kLossBound;
     const RowRange range = copy.ranges_of(batch)[min(row, copy.source.rows - 1)];
     const int shift = shift_for<kMath>(range.largest);

@@ -20,11 +20,14 @@ struct WarpSchedule<KernelSchedule::Cooperative, C> {
     if (C::kClusterSplitK) barriers.partials(warp).init(1);
   }
 
+  template <class AnyWork>
   static TCMM_DEVICE void multiply(const Params& /*params*/, const Barriers& /*barriers*/,
                                    MainloopOf<C>& mainloop, TileStoreOf<C>& store,
-                                   typename C::Accumulators& accum, int k_tiles, const Position& at,
+                                   typename C::Accumulators& accum, const AnyWork& work, const Position& at,
                                    uint32_t wave) {
-    mainloop.multiply(accum, k_tiles, at.batch, StoreOfTile{store, at, wave == 0});
+    StoreOfTile tile{store, at, wave == 0};
+    if constexpr (!C::kGrouped) tile.k_begin = work.k_begin;
+    mainloop.multiply(accum, work.k_tiles, at.batch, tile);
     if constexpr (C::kStore == Store::Linear) store.forget_held();
   }
 
@@ -54,6 +57,7 @@ struct WarpSchedule<KernelSchedule::Cooperative, C> {
     TileStoreOf<C>& store;
     const Position& at;
     bool is_first;  ///< Of the block's tiles
+    int k_begin = 0;
 
     TCMM_DEVICE void prepare() const { store.prepare(at); }
     TCMM_DEVICE void prefetch() const {

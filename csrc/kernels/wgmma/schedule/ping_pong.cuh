@@ -19,20 +19,21 @@ struct WarpSchedule<KernelSchedule::PingPong, C> {
     if (warp < 2) barriers.ping_pong(warp).init(4);
   }
 
+  template <class AnyWork>
   static TCMM_DEVICE void multiply(const Params& params, const Barriers& barriers,
                                    MainloopOf<C>& mainloop, TileStoreOf<C>& store,
-                                   typename C::Accumulators& accum, int k_tiles, const Position& at,
+                                   typename C::Accumulators& accum, const AnyWork& work, const Position& at,
                                    uint32_t wave) {
     // K is never split, so the other warpgroup's tile took as many stages as this one. Groups
     // differ, and their consumer skips each tile itself.
-    if (!C::kGrouped && wave > 0) mainloop.skip(k_tiles);
+    if (!C::kGrouped && wave > 0) mainloop.skip(work.k_tiles);
     store.prepare(at);
     if constexpr (C::kStore == Store::Linear) {
       if (params.tile_input.present) store.prefetch(at);
     }
     wait_for_tensor_cores(barriers, wave);
     pin_all(accum);
-    mainloop.issue(accum, k_tiles, /*continues=*/false);
+    mainloop.issue(accum, work.k_tiles, /*continues=*/false);
     hand_over_tensor_cores(barriers, wave);
     mainloop.complete(accum);
   }

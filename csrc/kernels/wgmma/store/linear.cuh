@@ -1,8 +1,8 @@
 #pragma once
 
+#include "kernels/wgmma/math/line_scales.cuh"
 #include "kernels/wgmma/store/general.cuh"
 #include "kernels/wgmma/store/register_store.cuh"
-#include "kernels/wgmma/store/row_scales.cuh"
 
 namespace tcmm::wgmma {
 
@@ -30,7 +30,7 @@ class TileStore<Store::Linear, C> {
   }
 
   TCMM_DEVICE void store(typename C::Accumulators& accum, const Position& at) {
-    if constexpr (C::kMath == Math::ScaledFp16) RowScales<C>(params_, at).undo(accum);
+    if constexpr (C::kMath == Math::ScaledFp16) undo_copy_scales<C>(params_, at, accum);
     if (C::kGrouped || params_.store_path != StorePath::General)
       return store_from_registers(accum, at);
     store_by_strips<C>(accum, params_, staging_.address(params_), at);
@@ -42,7 +42,7 @@ class TileStore<Store::Linear, C> {
     static_assert(C::kMath != Math::ScaledFp16 && C::kRowBlocks == 1);
     if (at.row < params_.gemm.output.m) {
       fast_.add_bias(accum);
-      if constexpr (C::kTakesHalves) {
+      if constexpr (C::kWritesHalves) {
 #pragma unroll
         for (int box = 0; box < Fast::kBoxes; ++box) {
           Pairs pairs;
@@ -66,9 +66,9 @@ class TileStore<Store::Linear, C> {
   using Pairs = typename Fast::Pairs;
 
   /// Boxes that would have to wait for a buffer stay in registers until the next tile is under way.
-  /// Ping-pong hides that wait anyway.
+  /// Ping-pong hides that wait anyway, and promotion leaves no registers for them.
   static constexpr int kHeldBoxes =
-      C::kRowBlocks > 1 || !C::kTakesHalves
+      C::kRowBlocks > 1 || !C::kWritesHalves || C::kMath == Math::Fp8
           ? 0
           : std::max(Fast::kBoxes - Fast::Writer::Halves::kBuffers, 0);
   static constexpr int kPromptBoxes = Fast::kBoxes - kHeldBoxes;

@@ -50,7 +50,7 @@ class RegisterStore {
   }
 
   TCMM_DEVICE bool writes_floats() const {
-    return !C::kTakesHalves || output_.matrix.dtype == Dtype::F32;
+    return !C::kWritesHalves || output_.matrix.dtype == Dtype::F32;
   }
 
   /// The splits of K, if they go to the workspace, are the output's first batch dimension.

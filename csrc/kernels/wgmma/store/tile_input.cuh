@@ -30,7 +30,7 @@ class TileInput {
   /// Must follow `prefetch` of the same tile. Leaves the staging buffer free.
   TCMM_DEVICE void add_to(typename C::Accumulators& accum, const Position& at) {
     const Dtype dtype = params_.tile_input.dtype;
-    if (!C::kTakesHalves || dtype == Dtype::F32) return add_as<Dtype::F32>(accum, at);
+    if (!C::kWritesHalves || dtype == Dtype::F32) return add_as<Dtype::F32>(accum, at);
     dtype == Dtype::BF16 ? add_as<Dtype::BF16>(accum, at) : add_as<Dtype::F16>(accum, at);
   }
 
@@ -65,7 +65,7 @@ class TileInput {
 
   template <class Visitor>
   TCMM_DEVICE void visit_layout(Visitor visit) const {
-    if (C::kTakesHalves && params_.tile_input.dtype != Dtype::F32)
+    if (C::kWritesHalves && params_.tile_input.dtype != Dtype::F32)
       return visit(BoxLayout<2, C::kOutputColumns>{});
     visit(BoxLayout<4, C::kOutputColumns>{});
   }

@@ -24,7 +24,7 @@ class TileStore<Store::Transposing, C> {
 
   TCMM_DEVICE void store(typename C::Accumulators& accum, const Position& at) {
     const Dtype dtype = output_.matrix.dtype;
-    if (!C::kTakesHalves || dtype == Dtype::F32) return store_as<float>(accum[0], at);
+    if (!C::kWritesHalves || dtype == Dtype::F32) return store_as<float>(accum[0], at);
     dtype == Dtype::BF16 ? store_as<__nv_bfloat16>(accum[0], at) : store_as<__half>(accum[0], at);
   }
 

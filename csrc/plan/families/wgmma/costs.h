@@ -25,6 +25,9 @@ struct Costs {
   double transposed_box = 0.1113;   ///< An SM's time to transpose a box of TF32
   double transposing = 0.1426;      ///< The latency of a step that transposes any
   double transposed_box_alone = 0.1211;  ///< Added to that for each box
+  double short_spans = 0.05;  ///< Extra time of an 8-bit step that is promoted by itself
+  double line_scales = 0.2;  ///< The same with a scale for each column
+  double cast_spans = 0.05;  ///< The same with the spans of precision="fp8"
 
   // How far out of step the blocks of a GPC run. At 0, all their reads of a line would be merged.
   double drift_blocked = 0.03824;   ///< A blocked raster whose 4x4 groups of tiles are all full
@@ -99,6 +102,16 @@ constexpr PerConfig<ConfigCosts, in_family<Family::Wgmma>> kConfigCosts{{
     {"wgmma_sloping_128x128", {1.51, 0.3361, 0.1107, 0.06006, 2.5, 0}},
     {"wgmma_sloping_128x192", {2.083, 0.2485, 0.4892, 0.0001322, 3.5, 0}},
     {"wgmma_exponential", {2.083, 0.2485, 0.4892, 0.0001322, 1.517, 0}},
+    {"wgmma_fp8_64x32", {0.9885, 0.04826, 0.0954, 0.011, 0.5025, 0.8726}},
+    {"wgmma_fp8_64x64", {0.9864, 8.539e-05, 0.09297, 0.01352, 0.6143, 1.417}},
+    {"wgmma_fp8_64x128", {1.142, 0.1602, 0.0358, 0.03708, 0.7323, 2.462}},
+    {"wgmma_fp8_128x64", {1.461, 0.07022, 0.1561, 0.03626, 0.523, 1.465}},
+    {"wgmma_fp8_128x128", {1.458, 0.2638, 0.3349, 0.07279, 0.7704, 2.578}},
+    {"wgmma_fp8_128x192", {2.223, 0.4169, 0.5013, 0.01514, 0.8709, 3.453}},
+    {"wgmma_fp8_128x256", {2.818, 0.6434, 0.5405, 0.0004436, 1.09, 4.737}},
+    {"wgmma_fp8_activating", {2.223, 0.4169, 0.5013, 0.01514, 0.8709, 3.453}},
+    {"wgmma_fp8_gated", {2.223, 0.4169, 0.5013, 0.01514, 0.8709, 3.453}},
+    {"wgmma_fp8_fast", {2.818, 0.6434, 0.5405, 0.0004436, 1.09, 4.737}},
 }};
 // clang-format on
 

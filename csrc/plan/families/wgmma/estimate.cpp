@@ -23,7 +23,7 @@ class Estimate : Candidate {
                   a_neighbours),
         .b = load(task.n * (task.gated ? 2 : 1), config.tile.n, task.b, choice.copy_b,
                   choice.multicast.m, b_neighbours),
-        .step = own_.step * height() * unaligned_factor(*this, costs_.realign, costs_.realign) +
+        .step = own_.step * height() * promotion() * unaligned_factor(*this, costs_.realign, costs_.realign) +
                 transposed_boxes() * costs_.transposed_box,
         .step_energy = own_.step_energy * height(),
         .store = store()};
@@ -55,6 +55,14 @@ class Estimate : Candidate {
     if (!config.swaps()) return 1;
     return (choice.tile_rows() + costs_.swapped_overhead) /
            (config.tile.m + costs_.swapped_overhead);
+  }
+
+  /// The factor by which a step's time depends on how its sums are promoted.
+  double promotion() const {
+    if (config.math != Math::Fp8) return 1;
+    if (is_half(task.dtype)) return 1 + costs_.cast_spans;
+    if (task.scaling == Scaling::Lines) return 1 + costs_.line_scales;
+    return task.span == Span::KTile ? 1 + costs_.short_spans : 1;
   }
 
   /// In each step.
@@ -127,7 +135,7 @@ class Estimate : Candidate {
     const double loading =
         megabytes * (config.load == Load::Tma ? costs_.tma_read : costs_.thread_read);
     const double multiplying =
-        own_.step_alone * height() *
+        own_.step_alone * height() * promotion() *
         unaligned_factor(*this, costs_.realign_latency, costs_.realign_latency);
     const double boxes = transposed_boxes();
     const double transposing =

@@ -32,7 +32,8 @@ constexpr bool moves_registers(const Config& config) {
   return consumer_warpgroups(config) > 1 && config.load == Load::Tma;
 }
 
-/// setmaxnreg and the cp.async loader each work on a whole warpgroup.
+/// setmaxnreg and the cp.async loader each work on a whole warpgroup. With Math::Fp8, the last
+/// producer warp loads the scales.
 constexpr int producer_warps(const Config& config) {
   return moves_registers(config) || config.load != Load::Tma ? 4 : 2;
 }
@@ -41,12 +42,13 @@ constexpr int producer_warps(const Config& config) {
 constexpr int kGroupedLoaderWarps = 3;
 
 constexpr int loader_warps(const Config& config) {
-  return config.grouped ? kGroupedLoaderWarps : producer_warps(config);
+  if (config.grouped) return kGroupedLoaderWarps;
+  return producer_warps(config) - (config.math == Math::Fp8 ? 1 : 0);
 }
 
 /// A box is what one TMA instruction loads. An M- or N-major tile takes several.
 constexpr int boxes_per_producer(const Config& config) {
-  return config.reads_only_k_major() ? 1 : 2;
+  return config.reads_only_k_major() && loader_warps(config) > 1 ? 1 : 2;
 }
 
 constexpr int threads(const Config& config) {
@@ -79,7 +81,7 @@ constexpr int fitted_box_rows(const Choice& choice) {
 }
 
 /// Shared memory holds the barriers, then the ring of stages, then each warp's staging buffer. A
-/// Slope has a second set of those for its inputs.
+/// Slope has a second set of those for its inputs. Last come the stages' scales.
 struct SharedLayout {
   /// The rows of A in a stage, which are fewer than the tile's if M is small. wgmma then reads past
   /// them into B, but only for output rows that are never stored.
@@ -88,8 +90,15 @@ struct SharedLayout {
   /// after the last line.
   int lines;
   int stage_bytes;
+  int scale_bytes;  ///< For each stage
   int stages;
 };
+
+/// A has a scale for each row, and B one for each column or a few that lie among the barriers.
+constexpr int scale_slot_bytes(const Task& task, const Config& config) {
+  if (config.math != Math::Fp8 || task.scaling == Scaling::AfterSum) return 0;
+  return 4 * (config.tile.m + (task.scaling == Scaling::Blocks ? 0 : config.tile.n));
+}
 
 inline SharedLayout shared_layout(const Task& task, const Choice& choice, const Gpu& gpu) {
   const Config& config = choice.config();
@@ -108,11 +117,13 @@ inline SharedLayout shared_layout(const Task& task, const Choice& choice, const 
   const int fixed_bytes =
       kBarrierBytes +
       buffers * (config.fits_groups() ? kFittedStagingBytesPerWarp : kStagingBytesPerWarp);
+  const int scale_bytes = scale_slot_bytes(task, config);
   const int budget = shared_budget(gpu, choice.blocks_per_sm);
   return {.a_rows = a_rows,
           .lines = a_rows + b_rows,
           .stage_bytes = stage_bytes,
-          .stages = std::min((budget - fixed_bytes) / stage_bytes, kMaxStages)};
+          .scale_bytes = scale_bytes,
+          .stages = std::min((budget - fixed_bytes) / (stage_bytes + scale_bytes), kMaxStages)};
 }
 
 /// Ping-pong assumes that all tiles take equally many stages, and a gate cannot be applied to

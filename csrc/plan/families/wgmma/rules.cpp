@@ -100,6 +100,8 @@ struct Rules final : FamilyRules {
   }
 
   std::string reason(const Config& config, const Task& task, const Gpu& /*gpu*/) const override {
+    if (task.dtype == Dtype::Code8) return "8-bit operands run on Hopper's tensor cores";
+    if (config.math == Math::Fp8) return "fp8 is permitted, and repays its casts at this size";
     if (const Precision mode = config.facts().precision; mode != Precision::Ieee)
       return concat(name_of(mode), " lets ", name_of(task.dtype), " run on tensor cores");
     return concat(name_of(task.dtype), " runs on Hopper's tensor cores");

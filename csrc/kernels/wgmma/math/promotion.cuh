@@ -1,0 +1,75 @@
+#pragma once
+
+#include "kernels/wgmma/load/span_scales.cuh"
+
+namespace tcmm::wgmma {
+
+/// Adds a span's sums, times its scales, to a warp's float32 totals.
+template <class C, Scaling kScaling>
+class Promotion {
+ public:
+  /// Whether `add` reads the stage too, which must then not have been released.
+  static constexpr bool kReadsLate = kScaling == Scaling::Lines && C::kTileN > 64;
+
+  /// Reads the scales of the span whose last stage is `stage`.
+  TCMM_DEVICE void read(const Params& params, const Ring& ring, Ring::Ticket stage) {
+    if constexpr (kScaling != Scaling::AfterSum) {
+      const Slot slot(params, ring, stage);
+      const int row = threadIdx.x / kWarpSize * 16 + lane_index() / 4;
+#pragma unroll
+      for (int i = 0; i < 2; ++i) rows_[i] = load_shared_float(slot.row(row + 8 * i));
+#pragma unroll
+      for (int i = 0; kScaling == Scaling::Blocks && i < Slot::kGroups; ++i)
+        groups_[i] = load_shared_float(slot.groups + 4 * i);
+      columns_ = slot.column(0) + lane_index() % 4 * kChunkBytes;
+#pragma unroll
+      for (int i = 0; kScaling == Scaling::Lines && i < kChunksAhead; ++i) read_columns(i);
+    }
+  }
+
+  /// The sums are those of the tile's columns from `first`.
+  template <class Sum, int kCount>
+  TCMM_DEVICE void add(const Sum (&sums)[kCount], int first, float (&totals)[C::kTileN / 2]) {
+#pragma unroll
+    for (int group = 0; group < kCount / 8; ++group) {
+      const int column = first + 16 * group;
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const float sum = widen(sums[8 * group + i]);
+        const float of_row = rows_[i / 2 % 2];
+        float& total = totals[column / 2 + i];
+        if constexpr (kScaling == Scaling::AfterSum) {
+          total += sum;
+        } else if constexpr (kScaling == Scaling::Blocks) {
+          total = multiply_add(sum, multiply(of_row, groups_[column / Slot::kGroupColumns]), total);
+        } else {
+          const float of_column = __uint_as_float(chunks_[group % kChunksAhead][i / 4 * 2 + i % 2]);
+          total = multiply_add(multiply(sum, of_column), of_row, total);
+        }
+      }
+      if (kScaling == Scaling::Lines && group + kChunksAhead < kCount / 8) read_columns(group + kChunksAhead);
+    }
+    // Or the compiler may put these additions after the wgmma that overwrites the sums.
+    pin(totals);
+  }
+
+ private:
+  using Slot = ScaleSlot<C>;
+
+  /// wgmma keeps shared memory busy, so the columns' scales are read well before their use.
+  static constexpr int kChunksAhead = C::kTileN <= 64 ? C::kTileN / 16 : C::kTileN / 64;
+
+  TCMM_DEVICE void read_columns(int group) {
+    load_shared_chunk(columns_ + group * 4 * kChunkBytes, chunks_[group % kChunksAhead]);
+  }
+
+  static TCMM_DEVICE float widen(float sum) { return sum; }
+  static TCMM_DEVICE float widen(uint32_t sum) { return static_cast<float>(static_cast<int>(sum)); }
+
+  float rows_[2] = {};
+  float groups_[Slot::kGroups] = {};
+  uint32_t columns_ = 0;
+  uint32_t chunks_[kChunksAhead][4] = {};
+};
+
+}  // namespace tcmm::wgmma

@@ -1,0 +1,54 @@
+#include "plan/scaled.h"
+
+#include <algorithm>
+
+#include "plan/ranking.h"
+#include "plan/steps/steps.h"
+
+namespace tcmm {
+namespace {
+
+Scaling scaling_of(const ScaledProblem& scaled) {
+  if (!scaled.varies_along_k) return Scaling::AfterSum;
+  return scaled.b_scale.row_bits > 0 ? Scaling::Blocks : Scaling::Lines;
+}
+
+Span span_of(const ScaledProblem& scaled, Scaling scaling) {
+  constexpr int64_t kLongestInInt32 = (int64_t{1} << 31) / (128 * 128) - 1;
+  if (scaling != Scaling::AfterSum) return Span::KTile;
+  if (scaled.a_scale.code == Code::Int8)
+    return scaled.problem.k <= kLongestInInt32 ? Span::WholeInt32 : Span::KTile;
+  const bool is_fast = scaled.fast_accumulate && !scaled.problem.options.batch_invariant;
+  return is_fast ? Span::Whole : Span::KTile;
+}
+
+}  // namespace
+
+Pass make_scaled_pass(const ScaledProblem& scaled) {
+  constexpr int kWholeSpanBits = 31 - kScaleBlockBits;
+  Problem problem = scaled.problem;
+  problem.options.precision = Precision::Fp8;
+  Pass pass = pass_as_given(problem);
+  Task& task = pass.task;
+  task.scaling = scaling_of(scaled);
+  task.span = span_of(scaled, task.scaling);
+  pass.scales = {.a = scaled.a_scale,
+                 .b = scaled.b_scale,
+                 .scaling = task.scaling,
+                 .b_varies = scaled.b_varies,
+ .span_bits = task.span == Span::WholeInt32 ? kWholeSpanBits : 0};
+  return pass;
+}
+
+std::optional<Plan> plan_scaled(const ScaledProblem& scaled, const Gpu& gpu) {
+  const Problem& problem = scaled.problem;
+  const bool mixes_kinds = (scaled.a_scale.code == Code::Int8) != (scaled.b_scale.code == Code::Int8);
+  if (mixes_kinds || std::max({problem.m, problem.n, problem.k}) > kMaxExtent) return std::nullopt;
+  Pass pass = make_scaled_pass(scaled);
+  const std::optional<Choice> choice = best_choice(pass.task, gpu);
+  if (!choice) return std::nullopt;
+  adopt(pass, *choice, gpu);
+  return Plan{.workspace_bytes = workspace_bytes(pass, gpu), .gpu = gpu, .main = pass};
+}
+
+}  // namespace tcmm
