@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "plan/layout.h"
 #include "plan/names.h"
+#include "plan/packed.h"
 #include "plan/scaled.h"
 
 namespace tcmm::calibrate {
@@ -25,9 +26,15 @@ Pass scaled_pass(const Problem& problem, const std::string& form, void* scales) 
                            varies_along_k, form == "fast"});
 }
 
+Pass packed_pass(const Problem& problem, const std::string& form, const void* scales) {
+  return make_packed_pass(problem, {problem.b.data, scales, parse_weight_format(form), kScaleBlockBits,
+                                    static_cast<int>(round_up(problem.k, PackedWeight::kSide))});
+}
+
 }  // namespace
 
 int64_t Case::input_bytes() const {
+  if (is_packed()) return bytes_of(*this, m) + bytes_of(*this, n) * bits_of(parse_weight_format(form)) / 16;
   return bytes_of(*this, m) + bytes_of(*this, n) * (has("gated") ? 2 : 1);
 }
 
@@ -41,6 +48,7 @@ Pass Case::pass(void* inputs, void* scales, void* out) const {
   result.a = operand(0, layout.at(0), m, k);
   result.b = operand(bytes_of(*this, m), layout.at(1), k, n);
   result.out = packed(out, out_dtype(), m, n, result.batch);
+  if (is_packed()) return packed_pass(result, form, scales);
   if (dtype == Dtype::Code8) return scaled_pass(result, form, scales);
   if (form.starts_with("fp8")) result.options.precision = Precision::Fp8;
   if (has("gelu")) {

@@ -67,7 +67,8 @@ class Bench {
   Bench() {
     check(cudaStreamCreate(&resources_.stream));
     resources_.workspace = allocate(kBufferBytes);
-    fill_randomly(scales_, Dtype::F32, kScaleBytes, resources_.stream);
+    // As float32 or as pairs of bfloat16, these bytes are about 0.01.
+    check(cudaMemset(scales_, 0x3c, kScaleBytes));
     cublasCreate(&resources_.cublas);
     cublasSetStream(resources_.cublas, resources_.stream);
     cublasSetWorkspace(resources_.cublas, allocate(kCublasWorkspaceBytes), kCublasWorkspaceBytes);

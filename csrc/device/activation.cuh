@@ -165,7 +165,7 @@ TCMM_DEVICE void activate(Activation activation, Accum (&values)[kCount]) {
   if constexpr (std::is_floating_point_v<Accum>) {
     visit_activation(activation, [&]<class Function>(Function) {
 #pragma unroll
-      for (Accum& value : values) value = Function::value(value);
+      for (int i = 0; i < kCount; ++i) values[i] = Function::value(values[i]);
     });
   }
 }

@@ -110,6 +110,12 @@ TCMM_DEVICE void store_if(bool wanted, void* target, const uint4& value) {
       "l"(target), "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w));
 }
 
+TCMM_DEVICE void store_if(bool wanted, void* target, uint32_t value) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b32 [%1], %2; }" ::"r"(int{wanted}),
+      "l"(target), "r"(value));
+}
+
 TCMM_DEVICE void store_if(bool wanted, void* target, uint16_t value) {
   asm volatile(
       "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b16 [%1], %2; }" ::"r"(int{wanted}),

@@ -22,6 +22,7 @@ enum class Load : uint8_t {
   OneStaged,   ///< Any strides: the larger operand to registers, and the other to shared memory
   BothStaged,  ///< Any strides, to shared memory
   Fragments,   ///< Any strides, straight to the registers of a tensor-core instruction
+  Packed,      ///< A by TMA, and B as core/packed.h lays it out
   ByLibrary,
 };
 
@@ -37,6 +38,7 @@ enum class Store : uint8_t {
   Exponential,   ///< Only a bias and core/exponentials.h
   Fitted,        ///< Only a bias, from a swapped tile whose height is fitted to its group
   FittedGating,  ///< Only a gate, from such a tile
+  Paired,  ///< Only a bias and an activation, into half precision, for a packed weight
 };
 
 /// How output tiles are assigned to blocks and threads.
@@ -165,7 +167,6 @@ constexpr auto kConfigs = [] {
     {"wgmma_exponential",       Wgmma, Half,       Tma,        Exponential, PingPong,    {128, 192,  64}, {128, 192}, 1},
     {"wgmma_fp8_64x32",         Wgmma, Fp8,        Tma,        Linear,      Cooperative, { 64,  32, 128}, { 64,  32}, 3},
     {"wgmma_fp8_64x64",         Wgmma, Fp8,        Tma,        Linear,      Cooperative, { 64,  64, 128}, { 64,  64}, 2},
-    {"wgmma_fp8_64x128",        Wgmma, Fp8,        Tma,        Linear,      Cooperative, { 64, 128, 128}, { 64, 128}, 1},
     {"wgmma_fp8_128x64",        Wgmma, Fp8,        Tma,        Linear,      Cooperative, {128,  64, 128}, { 64,  64}, 1},
     {"wgmma_fp8_128x128",       Wgmma, Fp8,        Tma,        Linear,      Cooperative, {128, 128, 128}, { 64, 128}, 1},
     {"wgmma_fp8_128x192",       Wgmma, Fp8,        Tma,        Linear,      Cooperative, {128, 192, 128}, { 64, 192}, 1},
@@ -173,6 +174,12 @@ constexpr auto kConfigs = [] {
     {"wgmma_fp8_activating",    Wgmma, Fp8,        Tma,        Activating,  Cooperative, {128, 192, 128}, { 64, 192}, 1},
     {"wgmma_fp8_gated",         Wgmma, Fp8,        Tma,        Gating,      Cooperative, {128, 192, 128}, { 64, 192}, 1},
     {"wgmma_fp8_fast",          Wgmma, Fp8Fast,    Tma,        Linear,      Cooperative, {128, 256, 128}, { 64, 256}, 1},
+    {"wgmma_packed_16",         Wgmma, Decoding,   Packed,     Paired,      Cooperative, { 16, 128, 128}, { 16,  64}, 2},
+    {"wgmma_packed_32",         Wgmma, Decoding,   Packed,     Paired,      Cooperative, { 32, 128, 128}, { 32,  64}, 2},
+    {"wgmma_packed_64",         Wgmma, Decoding,   Packed,     Paired,      Cooperative, { 64, 128,  64}, { 64,  64}, 2},
+    {"wgmma_packed_128",        Wgmma, Decoding,   Packed,     Paired,      Cooperative, {128, 128,  64}, {128,  64}, 1},
+    {"wgmma_packed_192",        Wgmma, Decoding,   Packed,     Paired,      Cooperative, {192, 128,  64}, {192,  64}, 1},
+    {"wgmma_packed_256",        Wgmma, Decoding,   Packed,     Paired,      Cooperative, {256, 128,  64}, {256,  64}, 1},
 
     {"wmma_8x128",            Wmma, Half, Realigning, General, PerBlock, {  8, 128,  64}, {  8,  32}, 3},
     {"wmma_128x8",            Wmma, Half, Realigning, General, PerBlock, {128,   8,  64}, { 32,   8}, 3},

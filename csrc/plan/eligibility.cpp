@@ -142,6 +142,7 @@ bool Eligibility::is_wanted(int config_index) const {
 bool Eligibility::is_made_for_task(int config_index) const {
   const Config& config = kConfigs[config_index];
   if (config.grouped) return false;
+  if ((config.load == Load::Packed) != (task_.weight_format != WeightFormat::None)) return false;
   if ((config.store == Store::Sloping) != task_.output.slopes) return false;
   if ((config.store == Store::Exponential) != task_.output.exponentiates) return false;
   // A tile reads only one of the joined weights.

@@ -16,6 +16,7 @@ enum class Math : uint8_t {
   Fp16x3,      ///< fp32 cut into two fp16 pieces, as three tensor-core products
   Fp8,         ///< 8-bit codes, summed in spans: see core/scales.h. Half precision is cast first
   Fp8Fast,     ///< fp8 codes, in one span
+  Decoding,    ///< Half precision by a packed weight, which is decoded in registers
   Limbs32,     ///< Integers of up to 32 bits, as tensor-core products of their bytes (limbs)
   Limbs64,     ///< The same for int64
   FmaF32,      ///< Multiply-adds on CUDA cores, as are the next five
@@ -113,6 +114,7 @@ constexpr MathFacts facts_of(Math math) {
               .dtypes = {Code8},
               .precision = Precision::Fp8,
               .k_major_only = true};
+    case Math::Decoding: return {.units = TensorCores, .dtypes = {F16, BF16}, .k_major_only = true};
     case Math::Limbs32:
       return {.units = TensorCores,
               .dtypes = {I8, U8, I16, I32},

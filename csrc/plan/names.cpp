@@ -35,6 +35,10 @@ Activation parse_activation(std::string_view name) {
   return parse<Activation>("activation", name, std::span(kEnumerators<Activation>).subspan(1));
 }
 
+WeightFormat parse_weight_format(std::string_view name) {
+  return parse<WeightFormat>("format", name, std::span(kEnumerators<WeightFormat>).subspan(1));
+}
+
 ForcedKernel parse_kernel(std::string_view name) {
   for (int index = 0; index < kConfigCount; ++index) {
     const Config& config = kConfigs[index];

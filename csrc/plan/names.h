@@ -5,11 +5,13 @@
 
 #include "core/activation.h"
 #include "core/options.h"
+#include "core/packed.h"
 
 // The spellings of option values. Each parser throws a Refusal that lists what is allowed.
 namespace tcmm {
 
 Precision parse_precision(std::string_view name);
+WeightFormat parse_weight_format(std::string_view name);
 Activation parse_activation(std::string_view name);
 
 /// Takes a family ("wgmma") or, for tests and tuning, a configuration ("wgmma_128x256").

@@ -96,6 +96,14 @@ Plan make_plan(const Problem& problem, const Gpu& gpu) {
   return plan;  // Every return names `plan`, so that this large struct is not copied
 }
 
+std::optional<Plan> plan_in_one_pass(Pass pass, const Gpu& gpu) {
+  check_limits(pass.problem);
+  const std::optional<Choice> choice = best_choice(pass.task, gpu);
+  if (!choice) return std::nullopt;
+  adopt(pass, *choice, gpu);
+  return Plan{.workspace_bytes = workspace_bytes(pass, gpu), .gpu = gpu, .main = pass};
+}
+
 Pass plan_segment(const Problem& product, const Gpu& gpu) {
   check_limits(product);
   Pass pass = plan_pass(product, gpu);

@@ -13,4 +13,7 @@ Plan make_plan(const Problem& problem, const Gpu& gpu);
 /// Plans one of the products that `cut_into_segments` makes, without cutting it again.
 Pass plan_segment(const Problem& product, const Gpu& gpu);
 
+/// For a pass whose B or scales rule out segments. Nothing if no kernel can run it.
+std::optional<Plan> plan_in_one_pass(Pass pass, const Gpu& gpu);
+
 }  // namespace tcmm

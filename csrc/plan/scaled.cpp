@@ -1,9 +1,6 @@
 #include "plan/scaled.h"
 
-#include <algorithm>
-
-#include "plan/ranking.h"
-#include "plan/steps/steps.h"
+#include "plan/planner.h"
 
 namespace tcmm {
 namespace {
@@ -41,14 +38,8 @@ Pass make_scaled_pass(const ScaledProblem& scaled) {
 }
 
 std::optional<Plan> plan_scaled(const ScaledProblem& scaled, const Gpu& gpu) {
-  const Problem& problem = scaled.problem;
-  const bool mixes_kinds = (scaled.a_scale.code == Code::Int8) != (scaled.b_scale.code == Code::Int8);
-  if (mixes_kinds || std::max({problem.m, problem.n, problem.k}) > kMaxExtent) return std::nullopt;
-  Pass pass = make_scaled_pass(scaled);
-  const std::optional<Choice> choice = best_choice(pass.task, gpu);
-  if (!choice) return std::nullopt;
-  adopt(pass, *choice, gpu);
-  return Plan{.workspace_bytes = workspace_bytes(pass, gpu), .gpu = gpu, .main = pass};
+  if ((scaled.a_scale.code == Code::Int8) != (scaled.b_scale.code == Code::Int8)) return std::nullopt;
+  return plan_in_one_pass(make_scaled_pass(scaled), gpu);
 }
 
 }  // namespace tcmm

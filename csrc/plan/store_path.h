@@ -17,6 +17,7 @@ constexpr bool can_apply_in_registers(Store store, const Task& task) {
     case Store::General: return false;
     case Store::Sloping:
     case Store::Exponential:
+    case Store::Paired:
     case Store::Fitted:
     case Store::FittedGating: return true;
     case Store::Linear: return !task.output.activates;

@@ -4,6 +4,7 @@
 
 #include "core/dtype.h"
 #include "core/options.h"
+#include "core/packed.h"
 #include "core/scales.h"
 
 namespace tcmm {
@@ -55,6 +56,7 @@ struct Task {
   int64_t joined_grain = 0;
   Scaling scaling = Scaling::None;  ///< Of Code8 operands
   Span span = Span::KTile;  ///< Likewise
+  WeightFormat weight_format = WeightFormat::None;  ///< If B is a PackedWeight
   Options options;
 
   bool operator==(const Task&) const = default;

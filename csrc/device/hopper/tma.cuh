@@ -71,6 +71,19 @@ TCMM_DEVICE void store_box(const CUtensorMap& map, const Box& box, uint32_t sour
 
 #undef TCMM_BOX_OPERANDS
 
+/// A run of bytes needs no map. Its addresses and its size are multiples of 16.
+TCMM_DEVICE void load_bytes(const void* source, int bytes, uint32_t target, Mbarrier full, uint64_t cache_policy) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1], %2, [%3], %4;" ::"r"(target), "l"(source), "r"(bytes), "r"(full.address), "l"(cache_policy)
+      : "memory");
+}
+
+/// Brings such a run into L2.
+TCMM_DEVICE void prefetch_bytes(const void* source, int bytes, uint64_t cache_policy) {
+  asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(source), "r"(bytes), "l"(cache_policy) : "memory");
+}
+
 /// Counts as a store for `wait_for_store_sources`.
 TCMM_DEVICE void commit_no_store() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 

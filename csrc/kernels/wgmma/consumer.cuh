@@ -21,7 +21,7 @@ class Consumer {
 
   TCMM_DEVICE void run() {
     const Gemm& gemm = params_.gemm;
-    if (params_.store_path == StorePath::Tma && threadIdx.x == 0) {
+    if (C::kStore != Store::Paired && params_.store_path == StorePath::Tma && threadIdx.x == 0) {
       prefetch_map(params_.output_maps[kOut]);
       if (params_.tile_input.present) prefetch_map(params_.input_maps[kTileInput]);
     }

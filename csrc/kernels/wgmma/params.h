@@ -7,6 +7,10 @@
 
 namespace tcmm::wgmma {
 
+// L2 cache policies: what `createpolicy.fractional` gives for a whole range.
+constexpr uint64_t kEvictNormally = 0x1000000000000000;
+constexpr uint64_t kEvictFirst = 0x12f0000000000000;
+
 constexpr int kStoreBoxRows = 16;
 
 /// The widest swizzled box that divides a tile's columns.
@@ -106,16 +110,19 @@ struct Params {
   Scales scales;
   int scales_offset;  ///< In shared memory
   int scale_slot_bytes;
-  int x_stagger;
+  PackedWeight packed;
+  uint64_t weight_policy;
+  int prefetched_tiles;  ///< The K tiles of its weight that a block asks for before it may read
   int x_flags;
 };
 
 /// The configurations are spread over several files, so that they compile in parallel.
-constexpr int kShards = 4;
+constexpr int kShards = 5;
 
 constexpr int shard_of(int config_index) {
-  const bool is_fp8 = kConfigs[config_index].facts().precision == Precision::Fp8;
-  return is_fp8 ? 3 : config_index % 3;
+  const Config& config = kConfigs[config_index];
+  if (config.load == Load::Packed) return 4;
+  return config.facts().precision == Precision::Fp8 ? 3 : config_index % 3;
 }
 
 template <int kShard>

@@ -22,7 +22,7 @@ struct KernelTraits {
   static constexpr int kTileK = kConfigs[kConfig].tile.k;
   static constexpr int kOutputColumns = kConfigs[kConfig].output_columns();
   static constexpr int kWarpgroupsPerTile = kConfigs[kConfig].subtiles();
-  static constexpr bool kSwaps = kConfigs[kConfig].swaps();
+  static constexpr bool kSwaps = kConfigs[kConfig].swaps() || kLoad == Load::Packed;
   static constexpr bool kGrouped = kConfigs[kConfig].grouped;
   static constexpr bool kSumsInSpans = kConfigs[kConfig].sums_in_spans();
   static constexpr bool kPromotesInHalves = kConfigs[kConfig].promotes_in_halves();

@@ -82,6 +82,12 @@ std::optional<Plan> leaner_plan(Problem problem, const Plan& plan) {
   return std::nullopt;
 }
 
+Gpu with_smaller_clusters(Gpu gpu, const ClusterTooLarge& failure) {
+  if (failure.blocks() > gpu.largest_cluster) throw failure;  // The kernel option forces it.
+  gpu.largest_cluster = failure.blocks() - 1;
+  return gpu;
+}
+
 /// The only way to learn whether the workspace and the clusters fit is to try. Neither failure
 /// touches the output, so `plan` can be replaced by another.
 void launch_or_replan(const Problem& problem, Plan& plan, c10::DeviceIndex device) {
@@ -146,15 +152,21 @@ Gpu usable_gpu(c10::DeviceIndex device) {
   return gpu_at(device < 0 ? c10::cuda::current_device() : device);
 }
 
-Gpu with_smaller_clusters(Gpu gpu, const ClusterTooLarge& failure) {
-  if (failure.blocks() > gpu.largest_cluster) throw failure;
-  gpu.largest_cluster = failure.blocks() - 1;
-  return gpu;
-}
-
 void launch_plan(const Plan& plan, c10::DeviceIndex device) {
   const c10::cuda::CUDAGuard on_device(device);
   launch(plan, device);
+}
+
+std::optional<Plan> plan_and_launch(c10::function_ref<std::optional<Plan>(const Gpu&)> plan_for, c10::DeviceIndex device) {
+  for (Gpu gpu = usable_gpu(device);;) {
+    try {
+      std::optional<Plan> plan = plan_for(gpu);
+      if (plan) launch_plan(*plan, device);
+      return plan;
+    } catch (const ClusterTooLarge& failure) {
+      gpu = with_smaller_clusters(gpu, failure);
+    }
+  }
 }
 
 bool try_to_launch(const Plan& plan, c10::DeviceIndex device) {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "core/error.h"
+#include <c10/util/FunctionRef.h>
+
 #include "core/gpu.h"
 #include "ops/backend/outcome.h"
 #include "ops/call.h"
@@ -15,11 +16,12 @@ namespace tcmm::ops {
 /// The facts that the planner gets for a CUDA device. An index of -1 means the current one.
 Gpu usable_gpu(c10::DeviceIndex device);
 
-/// The GPU to plan again for. Throws `failure` if the kernel option forces such clusters.
-Gpu with_smaller_clusters(Gpu gpu, const ClusterTooLarge& failure);
-
 /// Enqueues it on the device's current stream, with a workspace from PyTorch's allocator.
 void launch_plan(const Plan& plan, c10::DeviceIndex device);
+
+/// Runs and returns the plan that `plan_for` makes, if it makes one. It asks again if the plan's
+/// clusters do not fit.
+std::optional<Plan> plan_and_launch(c10::function_ref<std::optional<Plan>(const Gpu&)> plan_for, c10::DeviceIndex device);
 
 /// Runs a plan that has an alternative. Returns false, having written nothing, if its workspace or
 /// its clusters do not fit.

@@ -81,6 +81,11 @@ TORCH_LIBRARY(tcmm, library) {
       "bool keep=False",
       ") -> (Tensor, Tensor)");
   define("_scaled_product" + scaled_inputs + "str dtype=\"bfloat16\", bool fast_accumulate=False", ") -> Tensor");
+  define(
+      "_packed_product(Tensor x, Tensor codes, Tensor scales, Tensor? bias=None, *, str format, "
+      "int out_features, int in_features, int? group_size, int layout, str? activation=None, "
+      "bool transposed=False",
+      ") -> Tensor");
 
   // These multiply no matrices, and so take no options.
   for (const char* schema :

@@ -42,18 +42,11 @@ std::optional<Outcome> run_on_codes(const ScaledCall& scaled, const Checked& che
   if (checked.reads_addend)
     problem.epilogue.addend = broadcast_matrix(call.addend, to_dtype(call.addend.scalar_type()));
   const bool varies_along_k = varies_along(scaled.scale_a, 1) || varies_along(scaled.scale_b, 0);
-  const c10::DeviceIndex device = out.get_device();
   const ScaledProblem whole{problem, *a_scale, *b_scale, varies_along_k, scaled.fast_accumulate, scaled.scale_b.numel() > 1};
-  for (Gpu gpu = usable_gpu(device);;) {
-    const std::optional<Plan> plan = plan_scaled(whole, gpu);
-    if (!plan) return std::nullopt;
-    try {
-      launch_plan(*plan, device);
-      return is_recording() ? Outcome{report(*plan)} : Outcome{};
-    } catch (const ClusterTooLarge& failure) {
-      gpu = with_smaller_clusters(gpu, failure);
-    }
-  }
+  const std::optional<Plan> plan =
+      plan_and_launch([&](const Gpu& gpu) { return plan_scaled(whole, gpu); }, out.get_device());
+  if (!plan) return std::nullopt;
+  return is_recording() ? Outcome{report(*plan)} : Outcome{};
 }
 
 }  // namespace tcmm::ops

@@ -11,6 +11,7 @@ bool needs_copy(const Config& config, Dtype dtype, const Access& access) {
   if (math.always_cuts(dtype) || (config.reads_only_k_major() && !access.k_major)) return true;
   switch (config.load) {
     case Load::Tma:
+    case Load::Packed:
     case Load::Aligned: return !access.aligned;
     case Load::Realigning: return !access.contiguous;
     case Load::Strided:

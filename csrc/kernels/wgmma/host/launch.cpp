@@ -50,10 +50,13 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
       .scales = steps.scales,
       .scales_offset = staging_offset + 4 * consumer_warpgroups(choice.config()) * kStagingBytesPerWarp,
       .scale_slot_bytes = layout.scale_bytes,
-      .x_stagger = getenv("X_STAGGER") ? atoi(getenv("X_STAGGER")) : 0,
  .x_flags = getenv("X_FLAGS") ? atoi(getenv("X_FLAGS")) : 0};
   if (choice.config().load == Load::Tma) describe_loads(pass, steps.up, layout, params);
-  if (path == StorePath::Tma) describe_stores(pass, params);
+  if (choice.config().load == Load::Packed) {
+    describe_packed_loads(pass, params);
+  } else if (path == StorePath::Tma) {
+    describe_stores(pass, params);
+  }
 
   const Grid grid{.blocks = persistent_blocks(gemm.stream.items(), choice, queue.gpu),
                   .threads = threads(choice.config()),
@@ -61,7 +64,7 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
                   .cluster_size = choice.cluster_size()};
   if (choice.config().grouped) return launch_grouped(choice.config_index, params, grid, queue);
   constexpr std::array<decltype(&launch_shard<0>), kShards> kLaunchers{
-      launch_shard<0>, launch_shard<1>, launch_shard<2>, launch_shard<3>};
+      launch_shard<0>, launch_shard<1>, launch_shard<2>, launch_shard<3>, launch_shard<4>};
   kLaunchers[shard_of(choice.config_index)](choice.config_index, params, grid, queue);
 }
 

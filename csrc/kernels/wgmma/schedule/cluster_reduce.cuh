@@ -12,7 +12,7 @@ template <class C>
 TCMM_DEVICE bool reduce_over_cluster(typename C::Accumulators& accum, char* shared, int warp,
                                      int rank, int ranks, bool has_rows) {
   using Accum = typename C::Accum;
-  constexpr int kQuads = C::kRowBlocks * C::kTileN / 8;
+  constexpr int kQuads = C::kRowBlocks * C::kWgmmaColumns / 8;
   struct alignas(16) Quad {
     Accum value[4];
   };

@@ -6,6 +6,7 @@ namespace tcmm::wgmma {
 
 Bound bound_of(const Candidate& plain) {
   const auto& [task, choice, config, gpu, model] = plain;
+  if (config.load == Load::Packed) return {};  // Their choices are few
   const Costs& costs = model.wgmma;
   const ConfigCosts& own = model.wgmma_configs[choice.config_index];
   const double general = own.general_store * std::min(1.0, product(task.n) / config.tile.n);

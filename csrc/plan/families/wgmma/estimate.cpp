@@ -27,6 +27,7 @@ class Estimate : Candidate {
                 transposed_boxes() * costs_.transposed_box,
         .step_energy = own_.step_energy * height(),
         .store = store()};
+    work.b.bytes *= weight_share();
     work.step_alone = step_alone(work.a.megabytes() + work.b.megabytes());
     if (config.load == Load::Tma) {
       work.queueing =
@@ -101,7 +102,7 @@ class Estimate : Candidate {
   StepLoad load(int64_t rows, int tile_rows, const Access& access, bool copied, int sharers,
                 double neighbours) const {
     StepLoad load = step_load(*this, rows, tile_rows, access, copied);
-    const bool by_tma = config.load == Load::Tma;
+    const bool by_tma = config.load != Load::Realigning;
     const bool major_boxes = by_tma && !arrives_k_major(config, access, copied);
     if (major_boxes) load.bytes += costs_.major_box * product(ceil_div(tile_rows, 64), 1024);
     const bool off_grid =
@@ -133,7 +134,7 @@ class Estimate : Candidate {
     const double latency =
         costs_.load_latency + (multicast.blocks() > 1 ? costs_.multicast_latency : 0);
     const double loading =
-        megabytes * (config.load == Load::Tma ? costs_.tma_read : costs_.thread_read);
+        megabytes * (config.load == Load::Realigning ? costs_.thread_read : costs_.tma_read);
     const double multiplying =
         own_.step_alone * height() * promotion() *
         unaligned_factor(*this, costs_.realign_latency, costs_.realign_latency);

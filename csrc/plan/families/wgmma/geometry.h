@@ -29,13 +29,14 @@ constexpr int consumer_warpgroups(const Config& config) {
 /// Two or more consumer warpgroups need the producers' registers, which setmaxnreg hands over.
 /// Producers that load by cp.async have none to spare.
 constexpr bool moves_registers(const Config& config) {
+  if (config.load == Load::Packed) return config.tile.m > 128;
   return consumer_warpgroups(config) > 1 && config.load == Load::Tma;
 }
 
 /// setmaxnreg and the cp.async loader each work on a whole warpgroup. With Math::Fp8, the last
 /// producer warp loads the scales.
 constexpr int producer_warps(const Config& config) {
-  return moves_registers(config) || config.load != Load::Tma ? 4 : 2;
+  return moves_registers(config) || config.load == Load::Realigning ? 4 : 2;
 }
 
 /// In a grouped product, the last producer warp is the scheduler.
@@ -100,8 +101,20 @@ constexpr int scale_slot_bytes(const Task& task, const Config& config) {
   return 4 * (config.tile.m + (task.scaling == Scaling::Blocks ? 0 : config.tile.n));
 }
 
+/// A stage holds A's boxes, the codes, and room for the scales of the smallest groups. Nothing is
+/// staged.
+inline SharedLayout packed_layout(const Task& task, const Choice& choice, const Gpu& gpu) {
+  const Tile& tile = choice.config().tile;
+  const int a_lines = tile.m * tile.k * 2 / kLineBytes;
+  const int stage_bytes = a_lines * kLineBytes + tile.n * tile.k * bits_of(task.weight_format) / 8 +
+                          tile.k / PackedWeight::kSmallestGroup * PackedWeight::kGroupBytes;
+  const int budget = shared_budget(gpu, choice.blocks_per_sm) - kBarrierBytes;
+  return {.a_rows = a_lines, .stage_bytes = stage_bytes, .stages = std::min(budget / stage_bytes, kMaxStages)};
+}
+
 inline SharedLayout shared_layout(const Task& task, const Choice& choice, const Gpu& gpu) {
   const Config& config = choice.config();
+  if (config.load == Load::Packed) return packed_layout(task, choice, gpu);
   const int row_multiple = 8 * choice.multicast.n;
   int a_rows = round_up(choice.tile_rows(), row_multiple);
   int b_rows = config.tile.n;
@@ -140,7 +153,8 @@ constexpr bool can_split_in_cluster(const Config& config) {
 
 /// A smaller tile's K tiles are too quick to repay the passing on of its accumulators.
 constexpr bool can_stream_k(const Config& config) {
-  return can_split_k(config) && config.load == Load::Tma && config.store == Store::Linear &&
+  const bool is_plain = config.load == Load::Tma && config.store == Store::Linear;
+  return can_split_k(config) && (is_plain || config.load == Load::Packed) &&
          config.tile.m * config.tile.n >= 128 * 128;
 }
 

@@ -41,7 +41,7 @@ struct Rules final : FamilyRules {
       return task.n <= int64_t{config.output_columns()} * config.blocks_per_sm * gpu.sm_count;
     // With fewer rows than one warpgroup takes, there is no height to choose.
     if (config.swaps()) return task.m > 64;
-    return config.load == Load::Tma || !task.a.aligned || !task.b.aligned;
+    return config.load != Load::Realigning || !task.a.aligned || !task.b.aligned;
   }
 
   void add_choices(const Task& task, const Gpu& gpu, Choice plain,
@@ -100,6 +100,7 @@ struct Rules final : FamilyRules {
   }
 
   std::string reason(const Config& config, const Task& task, const Gpu& /*gpu*/) const override {
+    if (config.load == Load::Packed) return "Hopper decodes the weight in registers";
     if (task.dtype == Dtype::Code8) return "8-bit operands run on Hopper's tensor cores";
     if (config.math == Math::Fp8) return "fp8 is permitted, and repays its casts at this size";
     if (const Precision mode = config.facts().precision; mode != Precision::Ieee)

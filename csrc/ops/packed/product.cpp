@@ -1,0 +1,114 @@
+// The kernels of `_packed_product`.
+#include "ops/packed/product.h"
+
+#include <torch/library.h>
+
+#include "core/error.h"
+#include "ops/backend/backend.h"
+#include "ops/backend/cuda.h"
+#include "ops/backend/describe.h"
+#include "ops/backend/settings.h"
+#include "ops/check/memory.h"
+#include "ops/primitives/primitives.h"
+#include "ops/recording/recording.h"
+#include "plan/names.h"
+#include "plan/packed.h"
+
+namespace tcmm::ops {
+namespace {
+
+Checked check_call(const PackedCall& packed) {
+  const auto& [x, weight, bias, activation, transposed, options] = packed;
+  const Call call{.a = x, .names = {.a = "x"}};
+  check_dense(x, "x");
+  check_placement(weight.codes, "the packed weight", call);
+  check_placement(weight.scales, "the packed weight", call);
+  const int64_t terms = transposed ? weight.out_features : weight.in_features;
+  const int64_t columns = transposed ? weight.in_features : weight.out_features;
+  const ScalarType dtype = weight.scales.scalar_type();
+  if (x.dim() == 0 || !expect_equal(x.sym_size(-1), terms) || x.scalar_type() != dtype) {
+    refuse("x is ", dtype_name(x.scalar_type()), " of shape ", x.sym_sizes(), ", but this weight needs ",
+           dtype_name(dtype), " of shape [..., ", terms, "]");
+  }
+  if (bias.defined()) {
+    check_placement(bias, "bias", call);
+    if (bias.scalar_type() != dtype || !same_shape(bias.sym_sizes(), {columns}))
+      refuse("bias must be ", dtype_name(dtype), " of shape [", columns, "]");
+  }
+  Checked checked{.shape = c10::SymDimVector(x.sym_sizes()),
+                  .out_dtype = dtype,
+                  .reads_addend = bias.defined(),
+                  .activation = activation ? parse_activation(*activation) : Activation::None,
+                  .options = parse_options(options)};
+  checked.shape.back() = columns;
+  return checked;
+}
+
+/// A view, where the strides allow one.
+Tensor rows_of(const Tensor& tensor) {
+  if (tensor.dim() == 2) return tensor;
+  const at::IntArrayRef sizes = tensor.sizes();
+  return tensor.reshape({c10::multiply_integers(sizes.begin(), sizes.end() - 1), sizes.back()});
+}
+
+/// `call` has no `b` yet. Returns false, having written nothing, if no kernel decodes the weight.
+bool try_decoding(Call call, const Checked& checked, const PackedWeight& weight, const Tensor& out) {
+  const Dtype dtype = to_dtype(checked.out_dtype);
+  const int64_t columns = out.size(-1);
+  const Problem problem{
+      .m = call.a.size(0),
+      .n = columns,
+      .k = call.a.size(1),
+      .a = strided_matrix(call.a, dtype, /*is_written=*/false),
+      .out = packed(out.mutable_data_ptr(), dtype, call.a.size(0), columns, {}),
+      .epilogue = {.addend = checked.reads_addend ? broadcast_matrix(call.addend, dtype) : Matrix{},
+                   .activation = checked.activation},
+      .options = resolve_options(checked.options, checked.out_dtype)};
+  const std::optional<Plan> plan = plan_and_launch(
+      [&](const Gpu& gpu) { return plan_packed(problem, weight, gpu); }, out.get_device());
+  if (plan && is_recording()) {
+    const std::string sequel = concat(name_of(weight.format), " weight");
+    call.b = out.new_empty({}).expand({problem.k, columns});
+    call.sequel = sequel;
+    record_direct_call(call, checked, {out}, {report(*plan)});
+  }
+  return plan.has_value();
+}
+
+Tensor packed_product(const PackedCall& packed) {
+  const PackedWeight layout = check_packed(packed.weight);
+  const Checked checked = check_call(packed);
+  if (packed.x.is_meta()) return packed.x.new_empty_symint(checked.shape);
+  const Backend& backend = packed.x.is_cuda() ? kCudaBackend : kCpuBackend;
+  Tensor out = backend.allocate(checked.shape, checked.out_dtype, packed.x);
+  check_storage(packed.x, "x");
+  check_storage(packed.bias, "bias");
+  const PackedOperand weight(packed.weight, layout);
+  Call call{.a = rows_of(packed.x), .addend = packed.bias, .activation = packed.activation, .options = packed.options};
+  if (out.is_cuda() && !packed.transposed && try_decoding(call, checked, weight.described(), out)) return out;
+
+  call.b = packed.transposed ? weight.expanded() : weight.expanded().t();
+  backend.compute(call, check(call), {rows_of(out)});
+  return out;
+}
+
+void register_packed_kernel(torch::Library& library) {
+  library.impl("_packed_product", &with_packed_schema<packed_product>);
+}
+
+}  // namespace
+
+Tensor dispatch_packed(const PackedCall& call) {
+  static const auto handle =
+      find_operator<decltype(with_packed_schema<packed_product>)>("tcmm::_packed_product");
+  const auto& [codes, scales, format, rows, columns, group_size, layout] = call.weight;
+  const auto& [precision, kernel, batch_invariant] = call.options;
+  return handle.call(call.x, codes, scales, or_none(call.bias), format, rows, columns, group_size,
+                     layout, call.activation, call.transposed, precision, kernel, batch_invariant);
+}
+
+TORCH_LIBRARY_IMPL(tcmm, CPU, library) { register_packed_kernel(library); }
+TORCH_LIBRARY_IMPL(tcmm, CUDA, library) { register_packed_kernel(library); }
+TORCH_LIBRARY_IMPL(tcmm, Meta, library) { register_packed_kernel(library); }
+
+}  // namespace tcmm::ops
