@@ -16,6 +16,8 @@ from torch_tcmm.functional import (
 )
 from torch_tcmm.overriding import disable, enable, override
 from torch_tcmm.plans import Plan, explain
+from torch_tcmm.quantization.checkpoints.loading import load_quantized
+from torch_tcmm.quantization.swapping import quantize
 from torch_tcmm.recording import record
 from torch_tcmm.tuning import load_from_environment as _load_from_environment
 from torch_tcmm.tuning import load_tuning
@@ -35,10 +37,12 @@ __all__ = [
     "grouped_mm",
     "linear",
     "linear_cross_entropy",
+    "load_quantized",
     "load_tuning",
     "matmul",
     "nn",
     "override",
+    "quantize",
     "record",
     "revert",
     "scaled_mm",

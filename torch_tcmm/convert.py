@@ -17,7 +17,7 @@ from torch_tcmm import expert_layers
 from torch_tcmm.bypasses import bypassed_weights
 from torch_tcmm.fallback import validate
 from torch_tcmm.heads import head_modules, without_fp8
-from torch_tcmm.nn import _OPTIONS, GatedLinear, Linear, _Conv1D
+from torch_tcmm.nn import _OPTIONS, GatedLinear, Linear, QuantizedLinear, _Conv1D
 
 __all__ = ["convert", "revert"]
 
@@ -59,7 +59,11 @@ def convert(model: _Model, **options: Unpack[Options]) -> _Model:
     head = head_modules(model, _stock_class) if options.get("precision") == "fp8" else set()
     for name, module in modules.items():
         parent = modules[name.rpartition(".")[0]]
-        if obstacle := _obstacle(module, parent):
+        if isinstance(module, QuantizedLinear):  # It is on tcmm already, and has only this option.
+            own = {"batch_invariant": module.batch_invariant}
+            vars(module).setdefault("_own_options", own)
+            module.batch_invariant = options.get("batch_invariant", module.batch_invariant)
+        elif obstacle := _obstacle(module, parent):
             skipped[obstacle].append(name)
         elif _stock_class(module):
             _swap_class(module)

@@ -9,8 +9,9 @@ from torch.types import Device
 from torch_tcmm import fallback
 from torch_tcmm.activations import activate
 from torch_tcmm.fallback import is_foreign, validate
+from torch_tcmm.quantization.layer import QuantizedLinear
 
-__all__ = ["GatedLinear", "Linear"]
+__all__ = ["GatedLinear", "Linear", "QuantizedLinear"]
 
 _OPTIONS = ("out_dtype", "precision", "kernel", "batch_invariant")
 

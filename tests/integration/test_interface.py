@@ -112,12 +112,19 @@ SIGNATURES = {
     "load_tuning": "(path)",
     "convert": "(model, **options)",
     "revert": "(model)",
+    "quantize": "(model, format, *, group_size=128, skip=None, symmetric=False)",
+    "load_quantized": "(name_or_path, **kwargs)",
     "nn.Linear": "(in_features, out_features, bias=True, device=None, dtype=None, *, "
     f"activation=None, out_dtype=None, {KEYWORDS})",
     "nn.Linear.forward": "(self, input, residual=None)",
     "nn.GatedLinear": "(in_features, out_features, *, device=None, dtype=None, "
     f"activation='silu', out_dtype=None, {KEYWORDS})",
     "nn.GatedLinear.forward": "(self, input)",
+    "nn.QuantizedLinear": "(in_features, out_features, bias=True, device=None, dtype=None, *, "
+    "format, group_size=128, activation=None, batch_invariant=None)",
+    "nn.QuantizedLinear.from_linear": "(layer, format, group_size=128, *, symmetric=False)",
+    "nn.QuantizedLinear.forward": "(self, input, residual=None)",
+    "nn.QuantizedLinear.dequantize": "(self)",
 }
 
 # Every configuration of a release, which `kernel` may name.

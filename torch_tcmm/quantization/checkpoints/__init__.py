@@ -1,0 +1,1 @@
+"""Reads quantized `transformers` checkpoints. Each method has a module with a `Reader`."""
