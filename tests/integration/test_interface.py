@@ -48,6 +48,9 @@ SCHEMAS = {
     f"_grouped_product({GROUPED_INPUTS}, *, bool? wide=None, {PRIVATE_OPTIONS}) -> Tensor",
     f'_scaled_product({SCALED_INPUTS}, *, str dtype="bfloat16", bool fast_accumulate=False, '
     f"{PRIVATE_OPTIONS}) -> Tensor",
+    "_packed_product(Tensor x, Tensor codes, Tensor scales, Tensor? bias=None, *, str format, "
+    "int out_features, int in_features, int? group_size, int layout, str? activation=None, "
+    f"bool transposed=False, {PRIVATE_OPTIONS}) -> Tensor",
     "_route(Tensor index, SymInt experts) -> (Tensor, Tensor)",
     "_spread_rows(Tensor x, Tensor rows, Tensor? weight=None) -> Tensor",
     "_sum_rows(Tensor y, Tensor rows, Tensor? weight=None) -> Tensor",

@@ -67,9 +67,17 @@ FAMILIES = {
 
 GROUPED = {config.name: config for config in configurations() if "_grouped_" in config.name}
 
-# No plain product reaches these. tests/ops/test_slope_product.py, tests/cross_entropy and
-# tests/experts run them.
-FUSED_ONLY = {"wgmma_sloping_128x128", "wgmma_sloping_128x192", "wgmma_exponential", *GROUPED}
+PACKED = {c.name: c for c in configurations() if c.name.startswith("wgmma_packed_")}
+
+# No plain product reaches these. tests/ops/test_slope_product.py, tests/cross_entropy,
+# tests/experts and tests/quantization run them.
+FUSED_ONLY = {
+    "wgmma_sloping_128x128",
+    "wgmma_sloping_128x192",
+    "wgmma_exponential",
+    *GROUPED,
+    *PACKED,
+}
 
 # These round half-precision operands, and take 8-bit ones. tests/fp8 runs them.
 FP8 = {config.name: config for config in configurations() if config.name.startswith("wgmma_fp8_")}

@@ -14,6 +14,7 @@ _PRODUCTS = (
     ops._grouped_product,
     ops._expert_gate,
     ops._scaled_product,
+    ops._packed_product,
 )
 
 _stock_op_list = partitioners.get_default_op_list

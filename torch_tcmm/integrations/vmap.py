@@ -66,18 +66,33 @@ def _fused(
     return ops._fused.default(a, b, *rest, **options), out_dims
 
 
-@torch.library.register_vmap(ops._scaled_product.default)  # type: ignore[untyped-decorator]
-def _scaled_product(
-    info: Any, dims: _Dims, *tensors: Tensor | None, **options: Any
+def _one_by_one(
+    operator: Any, info: Any, dims: _Dims, *tensors: Tensor | None, **options: Any
 ) -> tuple[Tensor, int]:
-    """It takes only matrices, so each sample is a product of its own."""
+    """For operands that have no batch, so that each sample is a product of its own."""
 
     def sample(index: int) -> list[Tensor | None]:
         pairs = zip(tensors, dims, strict=True)
         return [t if t is None or dim is None else t.select(dim, index) for t, dim in pairs]
 
-    results = [ops._scaled_product.default(*sample(i), **options) for i in range(info.batch_size)]
-    return torch.stack(results), 0
+    return torch.stack([operator(*sample(i), **options) for i in range(info.batch_size)]), 0
+
+
+@torch.library.register_vmap(ops._scaled_product.default)  # type: ignore[untyped-decorator]
+def _scaled_product(
+    info: Any, dims: _Dims, *tensors: Tensor | None, **options: Any
+) -> tuple[Tensor, int]:
+    return _one_by_one(ops._scaled_product.default, info, dims, *tensors, **options)
+
+
+@torch.library.register_vmap(ops._packed_product.default)  # type: ignore[untyped-decorator]
+def _packed_product(
+    info: Any, dims: _Dims, x: Tensor, *layer: Tensor | None, **options: Any
+) -> tuple[Tensor, int]:
+    # A scalar sample is refused there. As a batch it would pass for a vector.
+    if dims[0] is None or x.dim() == 1 or any(dim is not None for dim in dims[1:]):
+        return _one_by_one(ops._packed_product.default, info, dims, x, *layer, **options)
+    return ops._packed_product.default(x.movedim(dims[0], 0), *layer, **options), 0
 
 
 def _refuse(*_arguments: Any, **_options: Any) -> None:
