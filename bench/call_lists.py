@@ -1,4 +1,4 @@
-"""The rows of the `calls` group, grouped products and fp8: fixed ones, then drawn ones."""
+"""The rows of the `calls`, `moe`, `float8` and `packed` groups: fixed ones, then drawn ones."""
 
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from bench.draws import WEIGHTS, Draws
 from bench.measurements.many_shapes import ManyShapes
 from bench.method.inputs import MOST_SETS, POSITIVE_DATA, ROTATION_BYTES
 from bench.mixtures import RAGGED_AND_CONTIGUOUS, TRAINING, GroupedCall, Groups, grouped_calls
+from bench.projections import PROJECTIONS, PackedCall
 from bench.scalings import (
     USUAL_SCALINGS,
     ScaledCall,
@@ -210,3 +211,40 @@ def smaller_layers(seed: int) -> list[TrainedLayer]:
     for fewest, most in (64, 2048), (2048, 16384):
         sizes += draws.sizes(8, fewest, most, lambda n, k: 512 <= min(n, k) <= 3072)
     return trained_layers(sizes + draws.sizes(6, 64, 2048, lambda n, k: min(n, k) >= WIDE))
+
+
+def packed_calls(seed: int, formats: tuple[str, ...], counts: tuple[int, ...]) -> list[PackedCall]:
+    """One weight at each of `counts` rows, then every projection at a count drawn among them."""
+    fewest, most = min(counts), max(counts)
+    draws = Draws(f"{formats[0]} from {fewest}", seed, "packed")
+    calls = [PackedCall(format, m, 14336, 4096) for format in formats for m in counts]
+    for index, weight in enumerate(draws.sample(PROJECTIONS, len(PROJECTIONS))):
+        # The periods share no factor, so that the forms meet in every way.
+        m = draws.odd(fewest, most) if index % 3 == 0 else draws.size(fewest, most, fewest)
+        calls.append(
+            PackedCall(
+                formats[index % len(formats)],
+                m,
+                *weight,
+                group_size=(128, 32, 128, 64, 128, None, 128)[index % 7],
+                bias=index % 11 in (2, 5, 9),
+                dtype="float16" if index % 5 == 4 else "bfloat16",
+            )
+        )
+    return list(dict.fromkeys(calls))
+
+
+def int4_decode(seed: int) -> list[PackedCall]:
+    return packed_calls(seed, ("int4",), (1, 4, 16))
+
+
+def int4_batch(seed: int) -> list[PackedCall]:
+    return packed_calls(seed, ("int4",), (32, 64, 128))
+
+
+def int4_prefill(seed: int) -> list[PackedCall]:
+    return packed_calls(seed, ("int4",), (256, 1024, 4096, 8192))
+
+
+def eight_bit_decode(seed: int) -> list[PackedCall]:
+    return packed_calls(seed, ("int8", "fp8"), (1, 16))

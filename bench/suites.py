@@ -16,11 +16,13 @@ from bench.measurements.fp8_loss import track_fp8_loss
 from bench.measurements.grouped import measure_grouped
 from bench.measurements.many_shapes import measure_many_shapes
 from bench.measurements.overridden import measure_call
+from bench.measurements.packed import measure_packed
 from bench.measurements.products import measure_host_time, measure_product
 from bench.measurements.programs import (
     CrossEntropy,
     ExpertTraining,
     Fp8Training,
+    Int4Decoding,
     TrainingWithLogits,
     Workload,
 )
@@ -34,6 +36,7 @@ from bench.shapes import Shape, shape_class, sweep
 
 SWEEP_SHARE_OF_BUDGET = 1 / 6
 COMPILED_SHARE_OF_BUDGET = 10  # The gains are a few percent, and timing is cheap beside compiling
+PACKED_SHARE_OF_BUDGET = 1 / 3  # Its suites have every projection of five models
 LAYER_SHARE_OF_BUDGET = 2  # It has three or four candidates
 
 
@@ -311,6 +314,25 @@ def fp8_suites(seed: int) -> dict[str, Suite]:
     }
 
 
+def packed_suites(seed: int) -> dict[str, Suite]:
+    def suite(calls: Callable[[int], Iterable[object]], geomean: float, worst: float) -> Suite:
+        rows = each(measure_packed, calls(seed))
+        return Suite(rows, geomean, worst, share_of_budget=PACKED_SHARE_OF_BUDGET)
+
+    steps = [Int4Decoding(batch, architecture="llama-8") for batch in (1, 16)]
+    return {
+        "int4-decode": suite(call_lists.int4_decode, 2.8, 2.3),
+        "int4-batch": suite(call_lists.int4_batch, 1.6, 1.1),
+        "int4-prefill": suite(call_lists.int4_prefill, 0.9, 0.75),
+        "8-bit-decode": suite(call_lists.eight_bit_decode, 1.75, 1.5),
+        "int4-llama": Suite(
+            each(compiled.measure_compiled, steps),
+            1.7,
+            prepare=partial(compiled.compile_cold, steps),
+        ),
+    }
+
+
 def suite_groups(seed: int) -> dict[str, dict[str, Suite]]:
     return {
         "half": half_precision_suites(),
@@ -323,6 +345,7 @@ def suite_groups(seed: int) -> dict[str, dict[str, Suite]]:
         "compiled": compiled_suites(seed),
         "moe": mixture_suites(seed),
         "float8": fp8_suites(seed),
+        "packed": packed_suites(seed),
     }
 
 

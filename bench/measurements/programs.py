@@ -17,6 +17,7 @@ from bench.measurements.workloads import (
     Training,
     drop_attention_mask,
     loss_and_gradients,
+    twin_of,
     with_experts,
 )
 from bench.report.results import OURS
@@ -78,6 +79,22 @@ class ExpertTraining(Training):
         return replace(program, tolerance=ROUTED_TOLERANCE, adapted=adapted)
 
 
+class Int4Decoding(Decoding):
+    """tcmm's side has int4 weights, other than its head."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} int4"
+
+    def program(self, device: str) -> Program:
+        model, infer = self.start(device)
+        quantized = torch_tcmm.quantize(twin_of(model), "int4")
+        # The peer gets the rounded weights, so that the check is as tight as any other model's.
+        for name, layer in quantized.named_modules():
+            if isinstance(layer, torch_tcmm.nn.QuantizedLinear):
+                model.get_submodule(name).weight.copy_(layer.dequantize())
+        return replace(inference(model, infer), adapted=quantized)
+
+
 def stock_cross_entropy(x: torch.Tensor, weight: torch.Tensor, target: torch.Tensor) -> Any:
     return F.cross_entropy(F.linear(x, weight).float(), target)
 
@@ -116,10 +133,15 @@ def training(trainer: Trainer, inputs: torch.Tensor, logits: bool = False) -> Pr
     return Program(function, partial(trainer.gradients, inputs), GRADIENT_TOLERANCE)
 
 
+def inference(model: Any, infer: Callable[[Form], torch.Tensor]) -> Program:
+    drop_attention_mask(model)
+    return Program(model, lambda form: {"output": infer(form)}, LOGIT_TOLERANCE)
+
+
 def start_program(workload: Workload, device: str) -> Program:
     if isinstance(workload, CrossEntropy):
         return workload.start(device)
-    if isinstance(workload, ExpertTraining):
+    if isinstance(workload, ExpertTraining | Int4Decoding):
         return workload.program(device)
     if isinstance(workload, Fp8Training):
         return replace(training(*workload.start(device)), tolerance=FP8_TOLERANCE)
@@ -127,6 +149,4 @@ def start_program(workload: Workload, device: str) -> Program:
         return training(*workload.start(device), logits=isinstance(workload, TrainingWithLogits))
     if isinstance(workload, VitTraining):
         return training(*workload.trainer_and_images(device))
-    model, infer = workload.start(device)[:2]
-    drop_attention_mask(model)
-    return Program(model, lambda form: {"output": infer(form)}, LOGIT_TOLERANCE)
+    return inference(*workload.start(device)[:2])

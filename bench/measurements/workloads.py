@@ -45,6 +45,7 @@ def sizes(width: int, inner: int, heads: int, layers: int) -> dict[str, int]:
 CONFIGS: dict[str, dict[str, Any]] = {
     "gpt2": GPT2_124M,
     "llama": LLAMA | sizes(4096, 14336, 32, 4),
+    "llama-8": LLAMA | sizes(4096, 14336, 32, 8),
     "llama-2048": LLAMA | TIED | sizes(2048, 8192, 32, 4),
     "qwen3-1024": QWEN3 | TIED | sizes(1024, 3072, 16, 12),
     "qwen3-2560": QWEN3 | TIED | sizes(2560, 9728, 32, 12),
@@ -88,10 +89,15 @@ def drop_attention_mask(model: Any) -> None:
     model.set_attn_implementation("unmasked")
 
 
-def with_experts(module: Any, implementation: str) -> Any:
-    """A twin of a model or of its expert layer, which shares its weights."""
+def twin_of(module: Any) -> Any:
+    """A copy that shares the module's weights."""
     shared = {id(tensor): tensor for tensor in (*module.parameters(), *module.buffers())}
-    twin = copy.deepcopy(module, shared)
+    return copy.deepcopy(module, shared)
+
+
+def with_experts(module: Any, implementation: str) -> Any:
+    """A twin of a model or of its expert layer."""
+    twin = twin_of(module)
     twin.config._experts_implementation = implementation
     return twin
 
