@@ -53,12 +53,13 @@ def pack(plain: Plain) -> Packed:
     codes = _pad_to(codes, bands * _SIDE, columns)
     if plain.zeros is None:
         # The kernel's arithmetic would take a NaN code for a number, so its group's zero is NaN.
-        is_nan = (codes & _FP8_NAN == _FP8_NAN).view(
-            len(codes), groups, plain.group_size or columns
-        )
-        zeros = torch.where(is_nan.any(2), torch.nan, 0)
+        by_groups = codes.view(len(codes), groups, plain.group_size or columns)
+        zeros = torch.where((by_groups & _FP8_NAN == _FP8_NAN).any(2), torch.nan, 0)
     else:
         zeros = _pad_to(plain.zeros, bands * _SIDE, groups)
+        # A code of 0 past the last column could overflow float16, and Inf times x's padding is NaN.
+        if plain.in_features < columns:
+            codes[:rows, plain.in_features :] = plain.zeros[:, -1:]
     scales = _pad_to(plain.scales, bands * _SIDE, groups)
     both = torch.stack((scales, zeros.to(scales.dtype))).view(2, bands, _SIDE // 2, 2, groups)
 

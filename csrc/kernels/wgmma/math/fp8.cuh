@@ -136,7 +136,7 @@ class Mainloop<Math::Fp8Fast, C> : public PlainMainloop<C, IssueFp8> {
     LineScales<C> scales;
     scales.fetch(params_, store.at);
     Plain::multiply(accum, k_tiles, batch, store);
-    scales.apply(params_, accum);
+    scales.apply(accum);
   }
 
  private:
