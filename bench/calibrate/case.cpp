@@ -27,8 +27,8 @@ Pass scaled_pass(const Problem& problem, const std::string& form, void* scales) 
 }
 
 Pass packed_pass(const Problem& problem, const std::string& form, const void* scales) {
-  return make_packed_pass(problem, {problem.b.data, scales, parse_weight_format(form), kScaleBlockBits,
-                                    static_cast<int>(round_up(problem.k, PackedWeight::kSide))});
+  return make_packed_pass(problem, {{{problem.b.data, scales, parse_weight_format(form), kScaleBlockBits,
+                                    static_cast<int>(round_up(problem.k, PackedWeight::kSide))}}});
 }
 
 }  // namespace

@@ -48,6 +48,10 @@ GATED_LAYERS = 60
 GATED_TERMS = 2 * 10**11  # The most, in each of a layer's two products
 THIN_PRODUCTS = 64  # In each dtype
 ANY_CALLS = 91  # In each of bfloat16, float32, TF32 and float64
+SCALED_PRODUCTS = 90
+FP8_PRODUCTS = 60
+PACKED_PRODUCTS = 110
+LOW_PRECISION_TERMS = 3 * 10**11  # The most, in one product
 
 Case = tuple[object, ...]
 
@@ -81,6 +85,30 @@ def draw_calls(seed: int) -> Iterator[ProductCall]:
     for call in float64.sweep(ANY_CALLS):
         if min(call.shape.m, call.shape.n, call.shape.k) <= 2 * NARROW:
             yield call
+
+
+def draw_low_precision(seed: int) -> Iterator[Case]:
+    rng = random.Random(f"low precision {seed}")
+
+    def rows_by_weight(fewest: int, most: int) -> tuple[int, int, int]:
+        hidden, inner, _ = rng.choice([*MODEL_WIDTHS.values()])
+        widths = (hidden, hidden), (inner, hidden), (hidden, inner), (hidden * 3 // 2, hidden)
+        n, k = (-(-width // 128) * 128 for width in rng.choice([*widths, (1024, hidden)]))
+        most = max(fewest, min(most, LOW_PRECISION_TERMS // (n * k)))
+        return round(math.exp(rng.uniform(math.log(fewest), math.log(most)))), n, k
+
+    for index in range(SCALED_PRODUCTS):
+        form = rng.choice(["rows"] * 4 + ["blocks"] * 4 + ["lines", "fast"])
+        yield "code8", "NT", 1, *rows_by_weight(*[(1, 64), (32, 512), (512, LARGEST)][index % 3]), form
+    for index in range(FP8_PRODUCTS):
+        tokens, n, k = rows_by_weight(512, LARGEST)
+        products = [("NT", tokens, n, k), ("NN", tokens, k, n), ("TN", n, k, tokens)]
+        layout, *sizes = products[index % 3]
+        form = rng.choice(["fp8", "fp8+gelu", "fp8+gated"]) if layout == "NT" else "fp8"
+        yield "bfloat16", layout, 1, *sizes, form
+    for index in range(PACKED_PRODUCTS):
+        sizes = [*rows_by_weight(*[(1, 32), (17, 256), (129, 4096)][index % 3])]
+        yield "bfloat16", "NT", 1, *sizes, rng.choice(["int4", "int4", "int8"])
 
 
 def draw(seed: int) -> Iterator[Case]:
@@ -129,6 +157,7 @@ def draw(seed: int) -> Iterator[Case]:
         hidden, inner, _ = rng.choice([*MODEL_WIDTHS.values()])
         (rows,) = sizes((1, min(LARGEST, GATED_TERMS // (hidden * inner))))
         yield "bfloat16", rng.choice(["NN", "NT", "NT"]), 1, rows, inner, hidden, "gated"
+    yield from draw_low_precision(seed)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <string_view>
 
 #include "core/portable.h"
@@ -52,7 +53,7 @@ struct PackedWeight {
   int group_bits = 0;  ///< A group is 2^group_bits elements of a row
   int padded_k = 0;
 
-  TCMM_HOST_DEVICE constexpr int groups() const { return ((padded_k - 1) >> group_bits) + 1; }
+  TCMM_HOST_DEVICE constexpr int groups() const { return group_bits == kWholeRow ? 1 : padded_k >> group_bits; }
 
   /// A band's bytes of codes for `k` columns.
   TCMM_HOST_DEVICE constexpr int64_t code_bytes(int64_t k) const {
@@ -74,6 +75,16 @@ struct PackedWeight {
   TCMM_HOST_DEVICE constexpr int64_t scale_of(int64_t row, int k) const {
     return (row / kSide * groups() + (k >> group_bits)) * (kGroupBytes / 2) + row % kSide / 2 * 4 + row % 2;
   }
+};
+
+/// A product's B: weights that differ only in their addresses and their rows, and count as side by
+/// side. All but the last are whole bands.
+struct PackedWeights {
+  static constexpr int kMost = 3;
+  static constexpr int kAbsent = std::numeric_limits<int>::max();
+
+  PackedWeight parts[kMost];
+  int starts[kMost] = {0, kAbsent, kAbsent};  ///< The first column of B that each gives
 };
 
 }  // namespace tcmm

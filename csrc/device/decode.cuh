@@ -14,18 +14,23 @@ class Decoder {
   static constexpr int kWordsPerStep = bits_of(kFormat) / 4;
 
   /// Each has the thread's first row in its low half.
-  TCMM_DEVICE Decoder(uint32_t scales, uint32_t zeros)
-      : scales_(as_pair(scales)), offsets_(offsets_of(as_pair(zeros))) {}
+  TCMM_DEVICE Decoder(uint32_t scales, uint32_t zeros) : scales_(as_pair(scales)) {
+    if constexpr (kFormat == WeightFormat::Fp8) {
+      offsets_[0] = as_pair(zeros);
+    } else if constexpr (kBfloat) {
+      offsets_[0] = offsets_[1] = __hmul2_rn(as_pair(zeros), __hneg2(power(-kShortfall)));
+      scales_ = __hmul2_rn(scales_, power(kShortfall));
+    } else {
+      offsets_[0] = __hsub2(__hneg2(power(10)), as_pair(zeros));
+      offsets_[1] = __hsub2(__hneg2(power(10 - kSecondBit)), as_pair(zeros));
+    }
+  }
 
   /// Gives wgmma's fragment of 16 k: the first row, the second, and the same 8 further on.
   TCMM_DEVICE void decode(const uint32_t* words, uint32_t* fragment) const {
-    constexpr int kBits = bits_of(kFormat);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const auto of_row = [&](Pair both) {
-        return i % 2 == 0 ? Pair(both.x, both.x) : Pair(both.y, both.y);
-      };
-      const Pair values = __hmul2_rn(unscaled(words[i * kBits / 16], i * kBits % 16, of_row(offsets_)), of_row(scales_));
+      const Pair values = __hmul2_rn(unscaled(words[i * kBits / 16], i * kBits % 16, i % 2), of_row(scales_, i % 2));
       fragment[i] = reinterpret_cast<const uint32_t&>(values);
     }
   }
@@ -33,10 +38,20 @@ class Decoder {
  private:
   using Pair = std::conditional_t<kBfloat, __nv_bfloat162, __half2>;
 
-  /// 128 or 1024, whose last bit counts 1. A code that is ORed into it is added to it.
-  static constexpr uint32_t kUnit = kBfloat ? 0x43004300 : 0x64006400;
+  static constexpr int kBits = bits_of(kFormat);
+  static constexpr int kMantissaBits = kBfloat ? 7 : 10;
+  static constexpr int kBias = kBfloat ? 127 : 15;
+  /// Where the second row's code lies in a byte.
+  static constexpr int kSecondBit = kBits % 8;
+  /// bfloat16's least number is 2^-133, and its largest power of two only 2^127.
+  static constexpr int kShortfall = 6;
 
   static TCMM_DEVICE Pair as_pair(uint32_t bits) { return reinterpret_cast<const Pair&>(bits); }
+  static constexpr uint32_t bits_of_power(int exponent) { return 0x00010001U * (exponent + kBias) << kMantissaBits; }
+  static TCMM_DEVICE Pair power(int exponent) { return as_pair(bits_of_power(exponent)); }
+  static TCMM_DEVICE Pair of_row(Pair both, int row) {
+    return row == 0 ? Pair(both.x, both.x) : Pair(both.y, both.y);
+  }
 
   /// The compiler would take two instructions, since each can hold only one constant.
   static TCMM_DEVICE Pair masked_or(uint32_t bits, uint32_t mask, uint32_t others) {
@@ -44,38 +59,27 @@ class Decoder {
     return as_pair(bits);
   }
 
-  static TCMM_DEVICE Pair masked_xor(uint32_t bits, uint32_t mask, uint32_t others) {
-    asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(bits) : "r"(mask), "r"(others));
-    return as_pair(bits);
-  }
-
-  static TCMM_DEVICE Pair offsets_of(Pair zeros) {
-    if constexpr (kFormat == WeightFormat::Fp8) return zeros;
-    if constexpr (kFormat == WeightFormat::Int8 && kBfloat) return __hsub2(zeros, as_pair(kUnit));
-    return __hadd2(zeros, as_pair(kUnit));
-  }
-
-  /// Each half of `word` has a code from bit `first`.
-  static TCMM_DEVICE Pair unscaled(uint32_t word, int first, Pair offset) {
-    [[maybe_unused]] const uint32_t codes = word >> first;
+  /// The codes less their zero, exactly. Each half of `word` has one, from bit `first`.
+  TCMM_DEVICE Pair unscaled(uint32_t word, int first, int row) const {
     if constexpr (kFormat == WeightFormat::Fp8) {
       // With its bits in place, a code lacks only the difference between the exponents' biases.
-      constexpr int kShift = kBfloat ? 4 : 7;
-      constexpr uint32_t kRebias = kBfloat ? 0x7b807b80 : 0x5c005c00;
+      constexpr int kShift = kMantissaBits - 3;
       const Pair small = masked_or(first == 0 ? word << kShift : word >> (first - kShift),
- 0x007f007f << kShift, word << (8 - first) & 0x80008000);
-      return __hfma2(small, as_pair(kRebias), offset);
-    } else if constexpr (kFormat == WeightFormat::Int8 && kBfloat) {
-      // bfloat16 has room for only 7 bits. The eighth picks 128 or 256, which leaves code - 128.
-      const Pair low = masked_or(codes, 0x007f007f, kUnit);
-      return __hsub2(__hsub2(low, masked_xor(codes, 0x00800080, kUnit | 0x00800080)), offset);
+                                   0x007f007f << kShift, word << (8 - first) & 0x80008000);
+      return __hfma2(small, power(kBias - 7), of_row(offsets_[0], row));
     } else {
-      return __hsub2(masked_or(codes, kFormat == WeightFormat::Int4 ? 0x000f000f : 0x00ff00ff, kUnit), offset);
+      // A float's low byte counts evenly, so a code in it needs no shift: bfloat16 counts from 0 in
+      // its least number, and float16 from 1024 in ones.
+      const int bit = first % 8;
+      const uint32_t mask = 0x00010001U * ((1 << kBits) - 1) << bit;
+      const uint32_t bytes = word >> (first - bit);
+      const Pair code = kBfloat ? as_pair(bytes & mask) : masked_or(bytes, mask, bits_of_power(10));
+      return __hfma2(code, power((kBfloat ? kBias : 0) - bit), of_row(offsets_[row], row));
     }
   }
 
   Pair scales_;
-  Pair offsets_;
+  Pair offsets_[2];  ///< For each row's codes
 };
 
 /// Calls `visit(format, is_bfloat)` with both as compile-time constants.

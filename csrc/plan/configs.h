@@ -176,7 +176,7 @@ constexpr auto kConfigs = [] {
     {"wgmma_fp8_fast",          Wgmma, Fp8Fast,    Tma,        Linear,      Cooperative, {128, 256, 128}, { 64, 256}, 1},
     {"wgmma_packed_16",         Wgmma, Decoding,   Packed,     Paired,      Cooperative, { 16, 128, 128}, { 16,  64}, 2},
     {"wgmma_packed_32",         Wgmma, Decoding,   Packed,     Paired,      Cooperative, { 32, 128, 128}, { 32,  64}, 2},
-    {"wgmma_packed_64",         Wgmma, Decoding,   Packed,     Paired,      Cooperative, { 64, 128,  64}, { 64,  64}, 2},
+    {"wgmma_packed_64",         Wgmma, Decoding,   Packed,     Paired,      Cooperative, { 64, 128, 128}, { 64,  64}, 1},
     {"wgmma_packed_128",        Wgmma, Decoding,   Packed,     Paired,      Cooperative, {128, 128,  64}, {128,  64}, 1},
     {"wgmma_packed_192",        Wgmma, Decoding,   Packed,     Paired,      Cooperative, {192, 128,  64}, {192,  64}, 1},
     {"wgmma_packed_256",        Wgmma, Decoding,   Packed,     Paired,      Cooperative, {256, 128,  64}, {256,  64}, 1},

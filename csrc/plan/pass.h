@@ -25,7 +25,7 @@ struct Pass {
   Slope slope;                ///< If the task has one
   Exponentials exponentials;  ///< Likewise
   Scales scales;  ///< Of Code8 operands
-  PackedWeight packed;  ///< B, if the task has a weight format
+  PackedWeights packed;  ///< B, if the task has a weight format
   Groups groups;              ///< If the configuration is grouped
   Task task;
   Choice choice;

@@ -56,8 +56,10 @@ def in_words(node):
         return "scaled"
     if node.target is ops._cross_entropy.default:
         return "loss logits" if node.kwargs.get("keep_logits") else "loss"
-    if node.target is ops._joined_product.default:
-        return f"{len(node.args[1])} joined" + (" bias" if node.args[2] else "")
+    if node.target is ops._packed_product.default:
+        return "packed"
+    if node.target in (ops._joined_product.default, ops._joined_packed_product.default):
+        return f"{len(node.args[1])} joined" + (" bias" if node.args[-1] else "")
     if node.target is ops._slope_product.default:
         gate = " gate" if len(node.args) > 3 and node.args[3] else ""
         return f"{node.kwargs['activation']} slope{gate}" + (" sums" if node.kwargs["sums"] else "")

@@ -62,6 +62,9 @@ SCHEMAS = {
     f"str activation, bool sums=False, {PRIVATE_OPTIONS}) -> (Tensor, Tensor, Tensor)",
     f"_fuses_slope(Tensor a, Tensor b, *, bool gated, {PRIVATE_OPTIONS}, "
     "str? gpu=None, int device=-1) -> bool",
+    "_joined_packed_product(Tensor x, Tensor[] codes, Tensor[] scales, Tensor? bias=None, *, "
+    "str format, int[] out_features, int in_features, int? group_size, int layout, "
+    f"{PRIVATE_OPTIONS}) -> Tensor",
     f"_joined_product(Tensor a, Tensor[] weights, Tensor? bias=None, *, {PRIVATE_OPTIONS}) "
     "-> Tensor",
     f"_saved_by_joining(Tensor a, Tensor[] weights, *, {PRIVATE_OPTIONS}, "
@@ -139,7 +142,9 @@ CONFIGURATIONS = {
     "tf32_192x128 tf32_turns scaled_turns "
     "swapped_256x128 tf32_swapped sloping_128x128 sloping_128x192 exponential "
     "gated_64x64 gated_64x128 gated_turns "
-    "grouped_128x256 grouped_turns grouped_swapped grouped_gated",
+    "grouped_128x256 grouped_turns grouped_swapped grouped_gated "
+    "fp8_64x32 fp8_64x64 fp8_128x64 fp8_128x128 fp8_128x192 fp8_128x256 fp8_activating "
+    "fp8_gated fp8_fast packed_16 packed_32 packed_64 packed_128 packed_192 packed_256",
     "wmma": "8x128 128x8 32x32 64x64 128x128 128x256 swizzled_128x128 swizzled_128x256 "
     "grouped_64x64 grouped_128x128",
     "tiled": "16x128 32x64 64x64 128x128 256x128 f64 i32 i64 async_32x64 async_128x32 "

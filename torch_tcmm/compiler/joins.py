@@ -1,6 +1,6 @@
 """Runs neighbouring layers that share an input, such as q, k and v, as one product."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import torch
 from torch._inductor.pattern_matcher import stable_topological_sort
@@ -15,7 +15,7 @@ from torch_tcmm.compiler.values import same_sizes, value_of
 from torch_tcmm.compiler.writer import Writer
 
 aten = torch.ops.aten
-_MOST_WEIGHTS = 3  # As in csrc/core/joined.h
+MOST_WEIGHTS = 3  # As in csrc/core/joined.h and packed.h
 # These read a tensor's storage, so a slice of a wider matrix would not do for them.
 _READ_STORAGE = (aten.as_strided.default, aten.as_strided_scatter.default)
 
@@ -53,6 +53,10 @@ def _is_layer(node: Node, product: Product) -> bool:
         return False
     if product.addend and not same_sizes(value_of(product.addend).shape, out.shape[1:]):
         return False
+    return may_be_a_slice(node)
+
+
+def may_be_a_slice(node: Node) -> bool:
     # A result that is returned, or saved for the backward pass, would keep the others in memory.
     return not any(n.op == "output" or n.target in _READ_STORAGE for n in readers_of(node))
 
@@ -60,7 +64,7 @@ def _is_layer(node: Node, product: Product) -> bool:
 def _belongs(product: Product, layers: Layers) -> bool:
     first = next(iter(layers.values()))
     return (
-        len(layers) < _MOST_WEIGHTS
+        len(layers) < MOST_WEIGHTS
         and same_value(product.a, first.a)
         and product.options == first.options
         and (product.addend is None) == (first.addend is None)
@@ -83,10 +87,14 @@ def _join(layers: Layers, settings: Settings) -> bool:
     writer = Writer(layers, place=next(iter(layers)))
     bias = first.addend and writer.call(aten.cat.default, [product.addend for product in products])
     out = writer.call(ops._joined_product.default, first.a, weights, bias, **first.options)
+    replace_by_slices(layers, out, writer)
+    return True
+
+
+def replace_by_slices(layers: Iterable[Node], joined: Node, writer: Writer) -> None:
     start = 0
     for node in layers:
-        end = start + value_of(node).shape[1]
-        writer.replace(node, writer.call(aten.slice.Tensor, out, 1, start, end))
+        end = start + value_of(node).shape[-1]
+        writer.replace(node, writer.call(aten.slice.Tensor, joined, -1, start, end))
         start = end
     writer.erase_unused()
-    return True

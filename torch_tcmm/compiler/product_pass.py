@@ -16,6 +16,7 @@ from torch_tcmm.compiler.epilogues import Fusion, fusions_of
 from torch_tcmm.compiler.gain import gain, microseconds
 from torch_tcmm.compiler.grouped import GROUPED_MM, rewrite_grouped
 from torch_tcmm.compiler.joins import join_products
+from torch_tcmm.compiler.packed_joins import join_packed_products
 from torch_tcmm.compiler.product import Product
 from torch_tcmm.compiler.scaled import SCALED_MM, rewrite_scaled
 from torch_tcmm.compiler.settings import Settings
@@ -34,6 +35,7 @@ def rewrite_products(graph: Graph, settings: Settings) -> None:
             elif node.users and (product := Product.read(node, settings)):
                 _rewrite(node, product, settings)
     join_products(graph, settings)
+    join_packed_products(graph)
 
 
 def _rewrite(node: Node, product: Product, settings: Settings) -> None:

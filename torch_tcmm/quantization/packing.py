@@ -26,7 +26,7 @@ from torch_tcmm.quantization.plain import (
 )
 
 LAYOUT = 1
-_SIDE = 128
+BAND_ROWS = 128  # Columns are padded to a multiple of this too.
 _FP8_NAN = 0x7F
 
 # A code's row is (band, pair, row of the pair). Its column is (slab, step of 16, half of the step,
@@ -50,21 +50,21 @@ def pack(plain: Plain) -> Packed:
     bands, columns = _padded(rows, plain.in_features)
     groups = group_count(columns, plain.group_size)
     codes = from_bytes(plain.codes.view(torch.uint8), bits, plain.in_features)
-    codes = _pad_to(codes, bands * _SIDE, columns)
+    codes = _pad_to(codes, bands * BAND_ROWS, columns)
     if plain.zeros is None:
         # The kernel's arithmetic would take a NaN code for a number, so its group's zero is NaN.
         by_groups = codes.view(len(codes), groups, plain.group_size or columns)
         zeros = torch.where((by_groups & _FP8_NAN == _FP8_NAN).any(2), torch.nan, 0)
     else:
-        zeros = _pad_to(plain.zeros, bands * _SIDE, groups)
+        zeros = _pad_to(plain.zeros, bands * BAND_ROWS, groups)
         # A code of 0 past the last column could overflow float16, and Inf times x's padding is NaN.
         if plain.in_features < columns:
             codes[:rows, plain.in_features :] = plain.zeros[:, -1:]
-    scales = _pad_to(plain.scales, bands * _SIDE, groups)
-    both = torch.stack((scales, zeros.to(scales.dtype))).view(2, bands, _SIDE // 2, 2, groups)
+    scales = _pad_to(plain.scales, bands * BAND_ROWS, groups)
+    both = torch.stack((scales, zeros.to(scales.dtype))).view(2, bands, BAND_ROWS // 2, 2, groups)
 
     ordered = codes.view(_digits(bands, columns, bits)).permute(_ORDERS[bits])
-    data = to_bytes(ordered.reshape(bands, _SIDE * columns), bits)
+    data = to_bytes(ordered.reshape(bands, BAND_ROWS * columns), bits)
     sizes = plain.in_features, rows, plain.group_size
     return Packed(plain.format, *sizes, LAYOUT, _copy(data), _copy(both.permute(1, 4, 2, 0, 3)))
 
@@ -78,9 +78,9 @@ def unpack(packed: Packed) -> Plain:
     bits, rows, width = BITS[packed.format], packed.out_features, packed.in_features
     bands, columns = _padded(rows, width)
     order, digits = _ORDERS[bits], _digits(bands, columns, bits)
-    ordered = from_bytes(packed.codes, bits, _SIDE * columns).reshape([digits[i] for i in order])
+    ordered = from_bytes(packed.codes, bits, BAND_ROWS * columns).reshape([digits[i] for i in order])
     codes = ordered.permute([order.index(i) for i in range(len(order))])
-    data = to_bytes(codes.reshape(bands * _SIDE, columns)[:rows, :width], bits)
+    data = to_bytes(codes.reshape(bands * BAND_ROWS, columns)[:rows, :width], bits)
 
     both = packed.scales.permute(3, 0, 2, 4, 1).flatten(1, 3)
     scales, zeros = map(_copy, both[:, :rows, : group_count(width, packed.group_size)])
@@ -118,12 +118,12 @@ def packed_linear(
 
 def _padded(rows: int, columns: int) -> tuple[int, int]:
     """The bands, and the columns."""
-    return ceil_div(rows, _SIDE), ceil_div(columns, _SIDE) * _SIDE
+    return ceil_div(rows, BAND_ROWS), ceil_div(columns, BAND_ROWS) * BAND_ROWS
 
 
 def _digits(bands: int, columns: int, bits: int) -> tuple[int, ...]:
     steps = 16 // bits
-    return bands, _SIDE // 2, 2, columns // (16 * steps), steps, 2, 4, 2
+    return bands, BAND_ROWS // 2, 2, columns // (16 * steps), steps, 2, 4, 2
 
 
 def _pad_to(matrix: Tensor, rows: int, columns: int) -> Tensor:

@@ -163,42 +163,29 @@ TCMM_DEFINE_WGMMA(240, "%120", "%121", "%122", "%123", "%124")
 TCMM_DEFINE_WGMMA(248, "%124", "%125", "%126", "%127", "%128")
 TCMM_DEFINE_WGMMA(256, "%128", "%129", "%130", "%131", "%132")
 
-#define TCMM_REGISTER_WGMMA(width, constraint, types, suffix, a_and_b_names, keep_name)           \
-  asm volatile("{ .reg .pred keep; setp.ne.b32 keep, " keep_name ", 0;\n"                         \
-               "wgmma.mma_async.sync.aligned.m64n" #width types " {" TCMM_NAMES_##width "}, "     \
-               a_and_b_names ", keep" suffix "; }"                                                \
-               : TCMM_ACCUM_##width(constraint)                                                   \
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{keep}))
+#define TCMM_REGISTER_WGMMA(width, types, a_and_b_names)                                          \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width types " {" TCMM_NAMES_##width "}, "     \
+               a_and_b_names ", 1, 1, 1, 0;"                                                      \
+               : TCMM_ACCUM_##width("+f")                                                         \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
 
-/// The same with a K-major B, and A in four registers, which must not change until it has finished.
-#define TCMM_DEFINE_REGISTER_WGMMA(width, names, keep_name)                                       \
-  template <MmaInput kInput, class Accum>                                                         \
-  TCMM_DEVICE void wgmma_from_registers(Accum (&accum)[width / 2], const uint32_t* a, uint64_t b, \
-                                        bool keep) {                                              \
-    if constexpr (kInput == MmaInput::F16)                                                        \
-      TCMM_REGISTER_WGMMA(width, "+f", "k16.f32.f16.f16", ", 1, 1, 0", names, keep_name);         \
-    else if constexpr (kInput == MmaInput::BF16)                                                  \
-      TCMM_REGISTER_WGMMA(width, "+f", "k16.f32.bf16.bf16", ", 1, 1, 0", names, keep_name);       \
-    else if constexpr (kInput == MmaInput::S8)                                                    \
-      TCMM_REGISTER_WGMMA(width, "+r", "k32.s32.s8.s8", "", names, keep_name);                    \
-    else if constexpr (kInput == MmaInput::E4M3)                                                  \
-      TCMM_REGISTER_WGMMA(width, "+f", "k32.f32.e4m3.e4m3", ", 1, 1", names, keep_name);          \
-    else if constexpr (kInput == MmaInput::E4M3ByE5M2)                                            \
-      TCMM_REGISTER_WGMMA(width, "+f", "k32.f32.e4m3.e5m2", ", 1, 1", names, keep_name);          \
-    else if constexpr (kInput == MmaInput::E5M2ByE4M3)                                            \
-      TCMM_REGISTER_WGMMA(width, "+f", "k32.f32.e5m2.e4m3", ", 1, 1", names, keep_name);          \
-    else if constexpr (kInput == MmaInput::E5M2)                                                  \
-      TCMM_REGISTER_WGMMA(width, "+f", "k32.f32.e5m2.e5m2", ", 1, 1", names, keep_name);          \
+/// accum += a @ b in half precision, with a K-major B. A is in four registers, which must not
+/// change until the instruction has finished.
+#define TCMM_DEFINE_REGISTER_WGMMA(width, a_and_b_names)                                          \
+  template <bool kBfloat>                                                                         \
+  TCMM_DEVICE void wgmma_from_registers(float (&accum)[width / 2], const uint32_t* a, uint64_t b) { \
+    if constexpr (kBfloat)                                                                        \
+      TCMM_REGISTER_WGMMA(width, "k16.f32.bf16.bf16", a_and_b_names);                             \
     else                                                                                          \
-      static_assert(sizeof(Accum) == 0, "give each MmaInput its instruction");                    \
+      TCMM_REGISTER_WGMMA(width, "k16.f32.f16.f16", a_and_b_names);                               \
   }
 
-TCMM_DEFINE_REGISTER_WGMMA(16, "{%8,%9,%10,%11}, %12", "%13")
-TCMM_DEFINE_REGISTER_WGMMA(32, "{%16,%17,%18,%19}, %20", "%21")
-TCMM_DEFINE_REGISTER_WGMMA(64, "{%32,%33,%34,%35}, %36", "%37")
-TCMM_DEFINE_REGISTER_WGMMA(128, "{%64,%65,%66,%67}, %68", "%69")
-TCMM_DEFINE_REGISTER_WGMMA(192, "{%96,%97,%98,%99}, %100", "%101")
-TCMM_DEFINE_REGISTER_WGMMA(256, "{%128,%129,%130,%131}, %132", "%133")
+TCMM_DEFINE_REGISTER_WGMMA(16, "{%8,%9,%10,%11}, %12")
+TCMM_DEFINE_REGISTER_WGMMA(32, "{%16,%17,%18,%19}, %20")
+TCMM_DEFINE_REGISTER_WGMMA(64, "{%32,%33,%34,%35}, %36")
+TCMM_DEFINE_REGISTER_WGMMA(128, "{%64,%65,%66,%67}, %68")
+TCMM_DEFINE_REGISTER_WGMMA(192, "{%96,%97,%98,%99}, %100")
+TCMM_DEFINE_REGISTER_WGMMA(256, "{%128,%129,%130,%131}, %132")
 // clang-format on
 
 /// Orders earlier register accesses before the next wgmma.

@@ -16,8 +16,7 @@ constexpr int kChunk = kChunkBytes / 2;  ///< In elements
 constexpr int kRowsPerThread = kChunk;
 constexpr int kTermsPerThread = 2 * kChunk;
 constexpr int kChunksPerThread = kRowsPerThread * kTermsPerThread / kChunk;
-
-constexpr int rows_per_block(int span) { return kThreads * kChunksPerThread * kChunk / span; }
+constexpr int kRows = kThreads * kChunksPerThread * kChunk / kCastSpan;  ///< Of a block
 
 /// A cast's blocks, numbered along the source's lines first.
 struct Job {
@@ -107,10 +106,9 @@ TCMM_DEVICE uint32_t to_e4m3(float factor, float first, float second, float thir
   return codes;
 }
 
-template <int kSpan_, bool kBfloat>
+template <bool kBfloat>
 class Tile {
  public:
-  static constexpr int kSpan = 512;
   TCMM_DEVICE Tile(const Job& job, uint32_t block, int k) : cast_(job.cast), k_(k) {
     const auto along = static_cast<int>(job.along.pop_digit(block));
     const auto across = static_cast<int>(job.across.pop_digit(block));
@@ -123,8 +121,8 @@ class Tile {
   TCMM_DEVICE void cast_k_major() {
     constexpr int kRowStep = kThreads / kThreadsPerRow;
     const int row = first_row_ + threadIdx.x / kThreadsPerRow;
-    const int k = span_ * kSpan + threadIdx.x % kThreadsPerRow * kChunk;
-    load([&](int i) { return Place{row + i / 2 * kRowStep, k + i % 2 * kSpan / 2}; }, true);
+    const int k = span_ * kCastSpan + threadIdx.x % kThreadsPerRow * kChunk;
+    load([&](int i) { return Place{row + i / 2 * kRowStep, k + i % 2 * kCastSpan / 2}; }, true);
     RowWriter writer(cast_, batch_, row, kRowStep, k, span_);
 #pragma unroll
     for (int line = 0; line < kRowsPerThread; ++line, writer.advance()) {
@@ -142,7 +140,7 @@ class Tile {
           const float2 second = widen(chunks_[2 * line + half].pairs[i + 1]);
           return to_e4m3(scale.factor, first.x, first.y, second.x, second.y);
         };
-        writer.write_codes(k + half * kSpan / 2 < k_, half * kSpan / 2, uint2{four(0), four(2)});
+        writer.write_codes(k + half * kCastSpan / 2 < k_, half * kCastSpan / 2, uint2{four(0), four(2)});
       }
     }
   }
@@ -152,7 +150,7 @@ class Tile {
     constexpr int kAcross = kRows / kRowsPerThread;
     const int place = threadIdx.x % kAcross;
     const int row = first_row_ + place * kRowsPerThread;
-    const int k = span_ * kSpan + threadIdx.x / kAcross * kTermsPerThread;
+    const int k = span_ * kCastSpan + threadIdx.x / kAcross * kTermsPerThread;
     load([&](int i) { return Place{row, k + i}; }, false);
     Chunk largest{};
 #pragma unroll
@@ -190,8 +188,7 @@ class Tile {
   }
 
  private:
-  static constexpr int kRows = rows_per_block(kSpan);
-  static constexpr int kThreadsPerRow = kSpan / kTermsPerThread;
+  static constexpr int kThreadsPerRow = kCastSpan / kTermsPerThread;
 
   struct Place {
     int row;
@@ -212,7 +209,8 @@ class Tile {
     return magnitudes;
   }
 
-  /// Chunk i starts at `place_of(i)`. What lies outside the operand is 0.
+  /// Chunk i starts at `place_of(i)`. What lies outside the operand is 0. The loads are marked as
+  /// streaming, so that L2 keeps the codes instead.
   template <class PlaceOf>
   TCMM_DEVICE void load(PlaceOf place_of, bool k_major) {
     const Operand& source = cast_.source;
@@ -227,7 +225,7 @@ class Tile {
         const Place step{at.row - last.row, at.k - last.k};
         step_by(data, k_major ? step.row * pitch + step.k : step.k * pitch + step.row);
         const bool inside = at.row < source.rows && at.k < k_;
-        chunks_[i] = cuda::std::bit_cast<Chunk>(!inside ? uint4{} : streams_ ? __ldcs(reinterpret_cast<const uint4*>(data)) : *reinterpret_cast<const uint4*>(data));
+        chunks_[i] = cuda::std::bit_cast<Chunk>(inside ? __ldcs(reinterpret_cast<const uint4*>(data)) : uint4{});
         last = at;
       }
       return;
@@ -250,48 +248,41 @@ class Tile {
 
   const Cast& cast_;
   int k_;
-  static constexpr bool streams_ = kSpan_ == 513;
   int span_;
   int first_row_;
   BatchIndex batch_;
   Chunk chunks_[kChunksPerThread] = {};
 };
 
-template <int kSpan, bool kBfloat>
+template <bool kBfloat>
 __global__ __launch_bounds__(kThreads, 2) void kernel(const __grid_constant__ Params params) {
 #if __CUDA_ARCH__ >= 890
-  __shared__ uint4 shared[kWarps * rows_per_block(512) / kRowsPerThread];
+  __shared__ uint4 shared[kWarps * kRows / kRowsPerThread];
   // Backwards, so that the GEMM finds its first tiles in L2.
   const uint32_t block = gridDim.x - 1 - blockIdx.x;
   const int index = block < params.jobs[0].end ? 0 : block < params.jobs[1].end ? 1 : 2;
   const Job& job = params.jobs[index];
-  Tile<kSpan, kBfloat> tile(job, block - (index > 0 ? params.jobs[index - 1].end : 0), params.k);
+  Tile<kBfloat> tile(job, block - (index > 0 ? params.jobs[index - 1].end : 0), params.k);
   let_next_kernel_start();
   job.cast.source.access.k_major ? tile.cast_k_major() : tile.cast_row_major(shared);
 #endif
 }
 
-template <int kSpan_>
-void launch_as(const Casts& casts, const Queue& queue) {
-  constexpr int kSpan = 512;
+void launch(const Casts& casts, const Queue& queue) {
   Params params{.k = casts.k};
   uint32_t blocks = 0;
   for (int index = 0; index < casts.count; ++index) {
     const Cast& cast = casts.of[index];
-    const auto spans = static_cast<uint32_t>(ceil_div(casts.k, kSpan));
-    const auto down = static_cast<uint32_t>(ceil_div(cast.source.rows, rows_per_block(kSpan)));
+    const auto spans = static_cast<uint32_t>(ceil_div(casts.k, kCastSpan));
+    const auto down = static_cast<uint32_t>(ceil_div(cast.source.rows, kRows));
     const bool k_major = cast.source.access.k_major;
     blocks += cast.batch.count() * spans * down;
     params.jobs[index] = {cast, Divisor(k_major ? spans : down), Divisor(k_major ? down : spans),
                           blocks};
   }
   const bool bfloat = casts.of[0].source.matrix.dtype == Dtype::BF16;
-  tcmm::launch(bfloat ? kernel<kSpan_, true> : kernel<kSpan_, false>, {blocks, kThreads}, params,
+  tcmm::launch(bfloat ? kernel<true> : kernel<false>, {blocks, kThreads}, params,
                queue);
-}
-
-void launch(const Casts& casts, const Queue& queue) {
-  getenv("X_KEEP") ? launch_as<512>(casts, queue) : launch_as<513>(casts, queue);
 }
 
 }  // namespace tcmm::to_fp8

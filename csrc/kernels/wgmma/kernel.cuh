@@ -41,7 +41,8 @@ __global__ void __launch_bounds__((KernelTraits<kConfig, kJoins>::kThreads),
     Barriers::wait_until_ready(params.multicast_blocks);
     if constexpr (C::kMovesRegisters) raise_register_limit<kConsumerRegisters<C>>();
     // Kept from before setmaxnreg, the index would be spilled by the widest fp8 tiles.
-    Consumer<C>(params, barriers, shared, C::kMath == Math::Fp8 ? warp_index() : warp).run();
+    constexpr bool kIsFp8 = C::kMath == Math::Fp8 || C::kMath == Math::Fp8Fast;
+    Consumer<C>(params, barriers, shared, kIsFp8 ? warp_index() : warp).run();
   }
 }
 

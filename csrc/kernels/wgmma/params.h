@@ -110,10 +110,9 @@ struct Params {
   Scales scales;
   int scales_offset;  ///< In shared memory
   int scale_slot_bytes;
-  PackedWeight packed;
+  PackedWeights packed;
   uint64_t weight_policy;
   int prefetched_tiles;  ///< The K tiles of its weight that a block asks for before it may read
-  int x_flags;
 };
 
 /// The configurations are spread over several files, so that they compile in parallel.

@@ -1,5 +1,6 @@
 // The input's gradient is another packed product, so no expanded weight outlives a call.
 #include <ATen/core/LegacyTypeDispatch.h>
+#include <torch/csrc/autograd/autograd_not_implemented_fallback.h>
 #include <torch/library.h>
 
 #include "ops/activation.h"
@@ -67,6 +68,7 @@ Tensor differentiate_packed(const PackedCall& call) {
 
 TORCH_LIBRARY_IMPL(tcmm, Autograd, library) {
   library.impl("_packed_product", &with_packed_schema<differentiate_packed>);
+  library.impl("_joined_packed_product", torch::autograd::autogradNotImplementedFallback());
 }
 
 }  // namespace tcmm::ops

@@ -86,6 +86,10 @@ TORCH_LIBRARY(tcmm, library) {
       "int out_features, int in_features, int? group_size, int layout, str? activation=None, "
       "bool transposed=False",
       ") -> Tensor");
+  define(
+      "_joined_packed_product(Tensor x, Tensor[] codes, Tensor[] scales, Tensor? bias=None, *, "
+      "str format, int[] out_features, int in_features, int? group_size, int layout",
+      ") -> Tensor");
 
   // These multiply no matrices, and so take no options.
   for (const char* schema :

@@ -35,16 +35,11 @@ struct Candidate {
   const Gpu& gpu;
   const CostModel& model;
 
-  /// A packed weight's bytes, as a share of what it stands for.
-  double weight_share() const {
-    return task.weight_format == WeightFormat::None ? 1 : bits_of(task.weight_format) / 16.0;
-  }
-
   double a_megabytes() const {
     return product(task.a_matrices, task.m, task.k, size_of(task.dtype)) / kMegabyte;
   }
   double b_megabytes() const {
-    return product(task.b_matrices, task.n, task.k, size_of(task.dtype), task.gated ? 2 : 1) * weight_share() /
+    return product(task.b_matrices, task.n, task.k, size_of(task.dtype), task.gated ? 2 : 1) /
            kMegabyte;
   }
   double out_megabytes(Dtype dtype) const {

@@ -176,7 +176,7 @@ void describe_loads(const Pass& pass, const Operand& up, const SharedLayout& lay
 
 void describe_packed_loads(const Pass& pass, Params& params) {
   // About what an SM would read from DRAM between the end of one kernel and the start of the next.
-  const int kPrefetchedBytes = (getenv("X_PRE") ? atoi(getenv("X_PRE")) : 64) << 10;
+  constexpr int kPrefetchedBytes = 32 << 10;
   const Tile& tile = pass.choice.config().tile;
   const Operand& a = params.gemm.a;
   const bool is_read_once = a.rows <= tile.m;
@@ -186,8 +186,8 @@ void describe_packed_loads(const Pass& pass, Params& params) {
       make_tensor_map(a.matrix, {}, {params.gemm.k, a.rows, a.pitch(), kLineBytes / 2, box_rows});
   params.loaded_bytes = box_rows * tile.k * 2;
   params.packed = pass.packed;
-  params.weight_policy = is_read_once && !getenv("X_KEEP") ? kEvictFirst : kEvictNormally;
-  params.prefetched_tiles = static_cast<int>(kPrefetchedBytes / pass.packed.code_bytes(tile.k));
+  params.weight_policy = is_read_once ? kEvictFirst : kEvictNormally;
+  params.prefetched_tiles = static_cast<int>(kPrefetchedBytes / pass.packed.parts[0].code_bytes(tile.k));
 }
 
 void describe_stores(const Pass& pass, Params& params) {

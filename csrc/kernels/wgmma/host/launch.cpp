@@ -49,8 +49,7 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
       .fitted_box_rows = fitted_box_rows(choice),
       .scales = steps.scales,
       .scales_offset = staging_offset + 4 * consumer_warpgroups(choice.config()) * kStagingBytesPerWarp,
-      .scale_slot_bytes = layout.scale_bytes,
- .x_flags = getenv("X_FLAGS") ? atoi(getenv("X_FLAGS")) : 0};
+      .scale_slot_bytes = layout.scale_bytes};
   if (choice.config().load == Load::Tma) describe_loads(pass, steps.up, layout, params);
   if (choice.config().load == Load::Packed) {
     describe_packed_loads(pass, params);

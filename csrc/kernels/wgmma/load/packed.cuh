@@ -33,27 +33,34 @@ class Loader<Load::Packed, C> {
   }
 
  private:
-  static TCMM_DEVICE const char* first_codes(const PackedWeight& weight, const Work& work) {
-    const int64_t k = int64_t{work.col / C::kTileN} * weight.padded_k + work.k_begin * C::kTileK;
+  /// The weight whose first band is the tile's.
+  static TCMM_DEVICE PackedWeight band_of(const PackedWeights& weights, const Work& work) {
+    const int part = (work.col >= weights.starts[1]) + (work.col >= weights.starts[2]);
+    const int64_t band = (work.col - weights.starts[part]) / C::kTileN;
+    PackedWeight weight = weights.parts[part];
+    weight.codes = codes_at(weight, band * weight.padded_k);
+    weight.scales = scales_at(weight, 0) + band * weight.groups() * PackedWeight::kGroupBytes;
+    return weight;
+  }
+
+  static TCMM_DEVICE const char* codes_at(const PackedWeight& weight, int64_t k) {
     return static_cast<const char*>(weight.codes) + weight.code_bytes(k);
   }
 
-  static TCMM_DEVICE const char* scales_at(const PackedWeight& weight, const Work& work, int k) {
-    const int64_t group = int64_t{work.col / C::kTileN} * weight.groups() + (k >> weight.group_bits);
-    return static_cast<const char*>(weight.scales) + group * PackedWeight::kGroupBytes;
+  static TCMM_DEVICE const char* scales_at(const PackedWeight& weight, int k) {
+    return static_cast<const char*>(weight.scales) + int64_t{k >> weight.group_bits} * PackedWeight::kGroupBytes;
   }
 
   /// The previous kernel may still be writing the weight, so it cannot be read yet. But L2 is
   /// coherent, so it can be brought there, which keeps DRAM busy from one layer to the next.
   static TCMM_DEVICE void prefetch_weight(const Params& params, const Work& work) {
-    const PackedWeight& weight = params.packed;
+    const PackedWeight weight = band_of(params.packed, work);
     const int k_tiles = min(work.k_tiles, params.prefetched_tiles);
-    if (k_tiles == 0) return;
     const int first = work.k_begin * C::kTileK;
-    const char* scales = scales_at(weight, work, first);
-    const char* last = scales_at(weight, work, first + k_tiles * C::kTileK - 1);
+    const char* scales = scales_at(weight, first);
+    const char* last = scales_at(weight, first + k_tiles * C::kTileK - 1);
     prefetch_bytes(scales, last - scales + PackedWeight::kGroupBytes, params.weight_policy);
-    const char* codes = first_codes(weight, work);
+    const char* codes = codes_at(weight, work.k_begin * C::kTileK);
     const auto bytes = static_cast<int>(weight.code_bytes(C::kTileK));
 #pragma unroll 1
     for (int tile = 0; tile < k_tiles; ++tile, codes += bytes) prefetch_bytes(codes, bytes, params.weight_policy);
@@ -76,18 +83,17 @@ class Loader<Load::Packed, C> {
   }
 
   static TCMM_DEVICE void load_weight(const Params& params, const Work& work, Ring& ring) {
-    const PackedWeight& weight = params.packed;
+    const PackedWeight weight = band_of(params.packed, work);
     const auto code_bytes = static_cast<int>(weight.code_bytes(C::kTileK));
     const int scale_bytes = max(C::kTileK >> weight.group_bits, 1) * PackedWeight::kGroupBytes;
-    const char* codes = first_codes(weight, work);
-    const char* scales = scales_at(weight, work, 0);
+    const char* codes = codes_at(weight, work.k_begin * C::kTileK);
     int k = work.k_begin * C::kTileK;
     ring.walk(work.k_tiles, [&] {
       ring.wait_until_empty();
       if (elect_one()) {
         const uint32_t target = ring.address() + params.b_offset;
         load_bytes(codes, code_bytes, target, ring.full(), params.weight_policy);
-        load_bytes(scales + int64_t{k >> weight.group_bits} * PackedWeight::kGroupBytes, scale_bytes,
+        load_bytes(scales_at(weight, k), scale_bytes,
                    target + code_bytes, ring.full(), params.weight_policy);
         ring.full().arrive_expecting(code_bytes + scale_bytes);
       }

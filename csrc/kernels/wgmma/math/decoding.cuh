@@ -5,8 +5,9 @@
 
 namespace tcmm::wgmma {
 
-/// A thread's share of a stage's weight, and the fragments that it makes of it for each half.
-template <class C, WeightFormat kFormat, bool kBfloat>
+/// A thread's share of a stage's weight, and the fragments that it makes of it for each half. It reads a
+/// scale and a zero for each `kGroup` k.
+template <class C, WeightFormat kFormat, bool kBfloat, int kGroup>
 class StageWeights {
  public:
   TCMM_DEVICE void read(const Params& params, const Ring& ring) {
@@ -18,7 +19,7 @@ class StageWeights {
       load_shared_chunk(codes + slab * PackedWeight::kSlabBytes + threadIdx.x * kChunkBytes, &words_[4 * slab]);
 #pragma unroll
     for (int i = 0; i < C::kTileK / kGroup; ++i)
-      groups_[i] = load_shared_pair(scales + (i * kGroup >> params.packed.group_bits) * PackedWeight::kGroupBytes);
+      groups_[i] = load_shared_pair(scales + (i * kGroup >> params.packed.parts[0].group_bits) * PackedWeight::kGroupBytes);
   }
 
   TCMM_DEVICE void decode(int half) {
@@ -40,15 +41,14 @@ class StageWeights {
     for (int i = 0; i < kStepsPerHalf; ++i) {
       const int step = half * kStepsPerHalf + i;
       const uint32_t box = chunk_of(stage) + step / kStepsPerBox * LoaderOf<C>::kBoxBytes / kChunkBytes;
-      wgmma_from_registers<kBfloat ? MmaInput::BF16 : MmaInput::F16>(
-          accum[0], &fragments_[half][4 * i], describe_tile<true>(box, step % kStepsPerBox), /*keep=*/true);
+      wgmma_from_registers<kBfloat>(
+          accum[0], &fragments_[half][4 * i], describe_tile<true>(box, step % kStepsPerBox));
     }
     commit_wgmma_group();
   }
 
  private:
   using Codes = Decoder<kFormat, kBfloat>;
-  static constexpr int kGroup = PackedWeight::kSmallestGroup;
   static constexpr int kStepsPerHalf = C::kTileK / 32;
   static constexpr int kSlabs = 2 * kStepsPerHalf * Codes::kWordsPerStep / 4;
 
@@ -72,16 +72,21 @@ class Mainloop<Math::Decoding, C> {
     store.prepare();
 #pragma unroll
     for (int i = 0; i < C::kTileM / 2; ++i) accum[0][i] = 0;
-    visit_weight_format(params_.packed.format, params_.gemm.a.matrix.dtype == Dtype::BF16,
+    const PackedWeight& weight = params_.packed.parts[0];
+    visit_weight_format(weight.format, params_.gemm.a.matrix.dtype == Dtype::BF16,
                         [&](auto format, auto bfloat) __attribute__((always_inline)) {
-                          sweep<format, bfloat>(accum, k_tiles);
+                          // Only int4 with few rows is bound by the number of instructions.
+                          if constexpr (format == WeightFormat::Int4 && C::kTileK == 128) {
+                            if (weight.group_bits >= 7) return sweep<format, bfloat, 128>(accum, k_tiles);
+                          }
+                          sweep<format, bfloat, PackedWeight::kSmallestGroup>(accum, k_tiles);
                         });
   }
 
  private:
-  template <WeightFormat kFormat, bool kBfloat>
+  template <WeightFormat kFormat, bool kBfloat, int kGroup>
   TCMM_DEVICE void sweep(Accumulators& accum, int k_tiles) {
-    StageWeights<C, kFormat, kBfloat> weights;
+    StageWeights<C, kFormat, kBfloat, kGroup> weights;
     weights.read(params_, ring_);
     weights.decode(0);
     pin_all(accum);

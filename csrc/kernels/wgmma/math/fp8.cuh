@@ -37,13 +37,7 @@ class Mainloop<Math::Fp8, C> {
   template <class Store>
   TCMM_DEVICE void multiply(Accumulators& totals, int k_tiles, const BatchIndex& /*batch*/,
                             Store store) {
-    if (!C::kPromotesInHalves) store.prepare();
-    sum_by_scaling(totals, k_tiles, store);
-    if (C::kPromotesInHalves) store.prepare();
-  }
-
-  template <class Store>
-  TCMM_DEVICE void sum_by_scaling(Accumulators& totals, int k_tiles, Store store) {
+    store.prepare();
     if constexpr (kTakesCodes) {
       const Scaling scaling = params_.scales.scaling;
       if (scaling == Scaling::AfterSum) return sum_and_scale(totals, k_tiles, store);
@@ -61,13 +55,8 @@ class Mainloop<Math::Fp8, C> {
   template <class Store>
   TCMM_DEVICE void sum_and_scale(Accumulators& totals, int k_tiles, Store store) {
     LineScales<C> scales;
-    if (C::kPromotesInHalves) {
-      scales.prefetch(params_, store.at);
-    } else {
-      scales.fetch(params_, store.at);
-    }
+    scales.fetch(params_, store.at);
     sum<Scaling::AfterSum>(totals[0], k_tiles, store);
-    if (C::kPromotesInHalves) scales.fetch(params_, store.at);
     scales.apply(params_, totals);
   }
 
@@ -136,7 +125,7 @@ class Mainloop<Math::Fp8Fast, C> : public PlainMainloop<C, IssueFp8> {
     LineScales<C> scales;
     scales.fetch(params_, store.at);
     Plain::multiply(accum, k_tiles, batch, store);
-    scales.apply(accum);
+    scales.apply(params_, accum);
   }
 
  private:

@@ -26,15 +26,13 @@ class LineScales {
 
   /// For a product of codes whose scales are the same all along K.
   TCMM_DEVICE void fetch(const Params& params, const Position& at) {
-    fetch_by(params, at, [](const float* factor) { return *factor; });
-  }
-
-  /// Brings those into L1, for a tile that has no registers to hold them.
-  TCMM_DEVICE void prefetch(const Params& params, const Position& at) {
-    fetch_by(params, at, [](const float* factor) {
-      asm volatile("prefetch.global.L1 [%0];" ::"l"(factor));
-      return 0.0F;
-    });
+    const auto of = [](const Scale& scale, int rows) {
+      return [&scale, rows](int row) {
+        const Matrix& factors = scale.factors;
+        return elements<float>(factors)[(min(row, rows - 1) >> scale.row_bits) * factors.row_stride];
+      };
+    };
+    fetch(at, of(params.scales.a, params.gemm.output.m), of(params.scales.b, params.gemm.output.n));
   }
 
   /// Applies those. One factor for all columns joins the rows', which saves the shuffles.
@@ -64,17 +62,6 @@ class LineScales {
 
  private:
   static constexpr int kColumnRegisters = C::kTileN / kWarpSize;
-
-  template <class Load>
-  TCMM_DEVICE void fetch_by(const Params& params, const Position& at, Load load) {
-    const auto of = [&](const Scale& scale, int rows) {
-      return [&scale, rows, load](int row) {
-        const Matrix& factors = scale.factors;
-        return load(elements<float>(factors) + (min(row, rows - 1) >> scale.row_bits) * factors.row_stride);
-      };
-    };
-    fetch(at, of(params.scales.a, params.gemm.output.m), of(params.scales.b, params.gemm.output.n));
-  }
 
   float rows_[2 * C::kRowBlocks] = {};
   float columns_[kColumnRegisters] = {};

@@ -40,11 +40,12 @@ class Promotion {
         float& total = totals[column / 2 + i];
         if constexpr (kScaling == Scaling::AfterSum) {
           total += sum;
-        } else if constexpr (kScaling == Scaling::Blocks) {
-          total = multiply_add(sum, multiply(of_row, groups_[column / Slot::kGroupColumns]), total);
         } else {
-          const float of_column = __uint_as_float(chunks_[group % kChunksAhead][i / 4 * 2 + i % 2]);
-          total = multiply_add(multiply(sum, of_column), of_row, total);
+          // One scale may be huge where the other is tiny, so the sum takes them together.
+          const float of_column = kScaling == Scaling::Blocks
+                                      ? groups_[column / Slot::kGroupColumns]
+                                      : __uint_as_float(chunks_[group % kChunksAhead][i / 4 * 2 + i % 2]);
+          total = multiply_add(sum, multiply(of_row, of_column), total);
         }
       }
       if (kScaling == Scaling::Lines && group + kChunksAhead < kCount / 8) read_columns(group + kChunksAhead);

@@ -37,10 +37,8 @@ class SpanLoop {
       with_two_sums<kLongSpans>(begin, begin + count);
     } else if constexpr (kLongSpans) {
       in_turns(begin, count);
-    } else if constexpr (kParts > 1) {
-      params_.x_flags == 1 ? tile_by_tile<true>(count) : tile_by_tile<false>(count);
     } else {
-      tile_by_tile<false>(count);
+      tile_by_tile(count);
     }
   }
 
@@ -111,18 +109,9 @@ class SpanLoop {
 
   /// The two warpgroups fall out of step by themselves. The next stage's barrier is tested while
   /// this one is in flight, since all that follows the wait delays the next wgmma.
-  template <bool kRegisters>
   TCMM_DEVICE void tile_by_tile(int count) {
     Sums sums = {};
-    uint32_t a[16] = {};
-    const int lane = lane_index_here();
-    const uint32_t place = (threadIdx.x / kWarpSize * 16 + lane % 16) * kLineBytes + (lane / 16 ^ lane % 8) * kChunkBytes;
-    const auto load_a = [&] {
-#pragma unroll
-      for (int step = 0; kRegisters && step < 4; ++step) load_matrices(ring_.address() + (place ^ 32 * step), &a[4 * step]);
-    };
     ring_.wait_until_full();
-    load_a();
 #pragma unroll 1
     do {
       const Ring::Ticket stage = ring_.ticket();
@@ -130,28 +119,16 @@ class SpanLoop {
 #pragma unroll
       for (int part = 0; part < kParts; ++part) {
         pin_all(sums);
-        if constexpr (kRegisters) {
-          begin_wgmma_group();
-#pragma unroll
-          for (int step = 0; step < 4; ++step)
-            wgmma_from_registers<kInput>(sums[0], &a[4 * step], describe_tile<true>(chunk_of(ring_.address() + params_.b_offset) + part * kPartColumns * kLineBytes / kChunkBytes, step), step > 0);
-          commit_wgmma_group();
-        } else {
-          issue(sums, false, part);
-        }
+        issue(sums, false, part);
         if (part == 0) promotion_.read(params_, ring_, stage);
         if (part == kParts - 1) {
           ring_.advance();
           is_next_full = ring_.is_full();
         }
         wait_for_wgmma<0>();
-        if (part == kParts - 1) load_a();
         promote(sums, stage, part);
       }
-      if (--count > 0 && !is_next_full) {
-        ring_.wait_until_full();
-        load_a();
-      }
+      if (--count > 0 && !is_next_full) ring_.wait_until_full();
     } while (count > 0);
   }
 

@@ -25,9 +25,11 @@ struct Costs {
   double transposed_box = 0.1113;   ///< An SM's time to transpose a box of TF32
   double transposing = 0.1426;      ///< The latency of a step that transposes any
   double transposed_box_alone = 0.1211;  ///< Added to that for each box
-  double short_spans = 0.05;  ///< Extra time of an 8-bit step that is promoted by itself
-  double line_scales = 0.2;  ///< The same with a scale for each column
+  double block_scales = 0.04;  ///< Extra time of an 8-bit step with a scale for each block
+  double line_scales = 0.5;  ///< The same with a scale for each column
   double cast_spans = 0.05;  ///< The same with the spans of precision="fp8"
+  double scale_step = 0.16;  ///< The time to load a step's scales
+  double scale_row = 0.1;  ///< Added to that for each 128 of them
 
   // How far out of step the blocks of a GPC run. At 0, all their reads of a line would be merged.
   double drift_blocked = 0.03824;   ///< A blocked raster whose 4x4 groups of tiles are all full
@@ -47,6 +49,18 @@ struct Costs {
   double cluster_start_up = 0.3332;  ///< To add up the splits of K in a cluster
   double cluster_rank = 0.1343;      ///< For each block of that cluster
   double cluster_tile = 1.376;       ///< For each 128 x 128 accumulators that a block sends
+
+  // For a packed weight.
+  double packed_read = 0.35;  ///< For each megabyte of its codes
+  double packed_bytes = 0.1;  ///< Added for each 128 k if they have 8 bits
+  double packed_late_start = 0.2;  ///< Added when the next kernel has no room to set up early
+  double packed_crowding = 0.6;  ///< Extra blocks on the busiest SM, when clusters have room to spare
+  double packed_cluster = 0.3;  ///< To add up the splits of K in a cluster
+  double packed_cluster_rank = 0.06;  ///< For each block of that cluster
+  double packed_cluster_tile = 1.4;  ///< For each 128 x 128 accumulators of a tile
+  double packed_stream = 1.3;  ///< To join the parts of a tile that stream-K has cut
+  double packed_stream_part = 1.4;  ///< For each 128 x 128 accumulators of each of those parts
+  double packed_fillers = 0.5;  ///< Extra time of that if some blocks take several parts
 };
 
 /// A step is one K tile. A store path that the configuration does not have costs 0.
@@ -111,12 +125,12 @@ constexpr PerConfig<ConfigCosts, in_family<Family::Wgmma>> kConfigCosts{{
     {"wgmma_fp8_activating", {2.223, 0.4169, 0.5013, 0.01514, 0.8709, 3.453}},
     {"wgmma_fp8_gated", {2.223, 0.4169, 0.5013, 0.01514, 0.8709, 3.453}},
     {"wgmma_fp8_fast", {2.818, 0.6434, 0.5405, 0.0004436, 1.09, 4.737}},
-    {"wgmma_packed_16", {1.2, 0.16, 0.2, 0.02, 0.3, 0}},
-    {"wgmma_packed_32", {1.2, 0.18, 0.22, 0.04, 0.35, 0}},
-    {"wgmma_packed_64", {1.3, 0.16, 0.19, 0.04, 0.5, 0}},
-    {"wgmma_packed_128", {1.5, 0.31, 0.33, 0.06, 0.9, 0}},
-    {"wgmma_packed_192", {1.8, 0.46, 0.48, 0.06, 1.2, 0}},
-    {"wgmma_packed_256", {2, 0.61, 0.62, 0.06, 1.6, 0}},
+    {"wgmma_packed_16", {2, 0.28, 0.31, 0.1, 0.2, 0}},
+    {"wgmma_packed_32", {2, 0.31, 0.34, 0.15, 0.3, 0}},
+    {"wgmma_packed_64", {2.2, 0, 0.42, 0.3, 0.5, 0}},
+    {"wgmma_packed_128", {2.2, 0, 0.33, 0.3, 1, 0}},
+    {"wgmma_packed_192", {2.4, 0, 0.45, 0.45, 1.4, 0}},
+    {"wgmma_packed_256", {2.6, 0, 0.59, 0.58, 1.8, 0}},
 }};
 // clang-format on
 

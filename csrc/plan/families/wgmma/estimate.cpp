@@ -27,7 +27,6 @@ class Estimate : Candidate {
                 transposed_boxes() * costs_.transposed_box,
         .step_energy = own_.step_energy * height(),
         .store = store()};
-    work.b.bytes *= weight_share();
     work.step_alone = step_alone(work.a.megabytes() + work.b.megabytes());
     if (config.load == Load::Tma) {
       work.queueing =
@@ -63,7 +62,7 @@ class Estimate : Candidate {
     if (config.math != Math::Fp8) return 1;
     if (is_half(task.dtype)) return 1 + costs_.cast_spans;
     if (task.scaling == Scaling::Lines) return 1 + costs_.line_scales;
-    return task.span == Span::KTile ? 1 + costs_.short_spans : 1;
+    return task.scaling == Scaling::Blocks ? 1 + costs_.block_scales : 1;
   }
 
   /// In each step.
@@ -102,7 +101,7 @@ class Estimate : Candidate {
   StepLoad load(int64_t rows, int tile_rows, const Access& access, bool copied, int sharers,
                 double neighbours) const {
     StepLoad load = step_load(*this, rows, tile_rows, access, copied);
-    const bool by_tma = config.load != Load::Realigning;
+    const bool by_tma = config.load == Load::Tma;
     const bool major_boxes = by_tma && !arrives_k_major(config, access, copied);
     if (major_boxes) load.bytes += costs_.major_box * product(ceil_div(tile_rows, 64), 1024);
     const bool off_grid =
@@ -134,14 +133,16 @@ class Estimate : Candidate {
     const double latency =
         costs_.load_latency + (multicast.blocks() > 1 ? costs_.multicast_latency : 0);
     const double loading =
-        megabytes * (config.load == Load::Realigning ? costs_.thread_read : costs_.tma_read);
+        megabytes * (config.load == Load::Tma ? costs_.tma_read : costs_.thread_read);
     const double multiplying =
         own_.step_alone * height() * promotion() *
         unaligned_factor(*this, costs_.realign_latency, costs_.realign_latency);
     const double boxes = transposed_boxes();
     const double transposing =
         boxes == 0 ? 0 : costs_.transposing + boxes * costs_.transposed_box_alone;
-    return slowest({multiplying, latency / layout.stages, loading, transposing});
+    const bool scales_each = task.scaling == Scaling::Blocks || task.scaling == Scaling::Lines;
+    const double scaling = scales_each ? costs_.scale_step + costs_.scale_row * layout.scale_bytes / 512 : 0;
+    return slowest({multiplying, latency / layout.stages, loading, transposing, scaling});
   }
 
   double store() const {

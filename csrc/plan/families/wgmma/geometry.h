@@ -151,10 +151,11 @@ constexpr bool can_split_in_cluster(const Config& config) {
   return can_split_k(config) && size_of(config.facts().accumulator()) == 4;
 }
 
-/// A smaller tile's K tiles are too quick to repay the passing on of its accumulators.
+/// A smaller tile's K tiles are too quick to repay the passing on of its accumulators, unless
+/// they must be decoded.
 constexpr bool can_stream_k(const Config& config) {
-  const bool is_plain = config.load == Load::Tma && config.store == Store::Linear;
-  return can_split_k(config) && (is_plain || config.load == Load::Packed) &&
+  if (config.load == Load::Packed) return true;
+  return can_split_k(config) && config.load == Load::Tma && config.store == Store::Linear &&
          config.tile.m * config.tile.n >= 128 * 128;
 }
 

@@ -7,6 +7,7 @@
 #include "plan/families/wgmma/estimate.h"
 #include "plan/families/wgmma/geometry.h"
 #include "plan/families/wgmma/grouped.h"
+#include "plan/families/wgmma/packed_estimate.h"
 #include "plan/steps/steps.h"
 
 namespace tcmm::wgmma {
@@ -69,7 +70,8 @@ struct Rules final : FamilyRules {
     }
   }
 
-  double estimate(const Candidate& candidate) const override { return microseconds(candidate); }
+  double estimate(const Candidate& candidate) const override {
+ return candidate.config.load == Load::Packed ? packed_microseconds(candidate) : microseconds(candidate); }
 
   Bound bound(const Candidate& plain) const override { return bound_of(plain); }
 
@@ -78,7 +80,7 @@ struct Rules final : FamilyRules {
   double sustained_slowdown(const Task& task, const Config& config) const override {
     constexpr double kSlowdownPerLoad = 16;  // 2% from 128x256 to 128x192
     constexpr double kSlowdownWhenSwapped = 0.03;
-    const bool at_power_limit = config.store != Store::General &&
+    const bool at_power_limit = config.store != Store::General && config.load != Load::Packed &&
                                 std::min({task.m, task.n, task.k}) >= 1024 &&
                                 product(task.matrices, task.m, task.n, task.k) > 1e11;
     if (!at_power_limit) return 1;
