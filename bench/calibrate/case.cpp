@@ -22,19 +22,22 @@ Pass scaled_pass(const Problem& problem, const std::string& form, void* scales) 
   const auto scale = [&](int64_t rows, int row_bits) {
     return Scale{{scales, 1, varies_along_k ? ceil_div(rows, 1 << row_bits) : 0}, row_bits};
   };
-  return make_scaled_pass({problem, scale(problem.m, 0), scale(problem.n, form == "blocks" ? kScaleBlockBits : 0),
-                           varies_along_k, form == "fast"});
+  return make_scaled_pass({problem, scale(problem.m, 0),
+                           scale(problem.n, form == "blocks" ? kScaleBlockBits : 0), varies_along_k,
+                           form == "fast"});
 }
 
 Pass packed_pass(const Problem& problem, const std::string& form, const void* scales) {
-  return make_packed_pass(problem, {{{problem.b.data, scales, parse_weight_format(form), kScaleBlockBits,
-                                    static_cast<int>(round_up(problem.k, PackedWeight::kSide))}}});
+  return make_packed_pass(problem,
+                          {{{problem.b.data, scales, parse_weight_format(form), kScaleBlockBits,
+                             static_cast<int>(round_up(problem.k, PackedWeight::kSide))}}});
 }
 
 }  // namespace
 
 int64_t Case::input_bytes() const {
-  if (is_packed()) return bytes_of(*this, m) + bytes_of(*this, n) * bits_of(parse_weight_format(form)) / 16;
+  if (is_packed())
+    return bytes_of(*this, m) + bytes_of(*this, n) * bits_of(parse_weight_format(form)) / 16;
   return bytes_of(*this, m) + bytes_of(*this, n) * (has("gated") ? 2 : 1);
 }
 

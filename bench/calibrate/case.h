@@ -10,8 +10,9 @@ namespace tcmm::calibrate {
 
 /// A product of packed operands, written as "bfloat16 NT 1 4096 4096 4096 plain": dtype, layout,
 /// batch, M, N, K and form. The form is plain, gelu (with a bias), residual, gated, wide (an output
-/// in the accumulator's dtype), a packed weight's format, or a precision mode. fp8 may be followed by +gelu or +gated. With code8 the form
-/// names the scales: rows, blocks, lines, or fast for rows with fast accumulation.
+/// in the accumulator's dtype), a packed weight's format, or a precision mode. fp8 may be followed
+/// by +gelu or +gated. With code8 the form names the scales: rows, blocks, lines, or fast for rows
+/// with fast accumulation.
 struct Case {
   Dtype dtype = Dtype::BF16;
   std::string layout;
@@ -22,8 +23,9 @@ struct Case {
   std::string form;
 
   Dtype out_dtype() const {
- if (dtype == Dtype::Code8) return Dtype::BF16;
- return form == "wide" ? accumulator_of(dtype) : dtype; }
+    if (dtype == Dtype::Code8) return Dtype::BF16;
+    return form == "wide" ? accumulator_of(dtype) : dtype;
+  }
 
   bool is_packed() const { return form == "int4" || form == "int8"; }
   bool has(std::string_view part) const { return form.ends_with(part); }
@@ -31,7 +33,8 @@ struct Case {
   /// The bytes of one set of inputs.
   int64_t input_bytes() const;
 
-  /// The pass for this case, with its inputs starting at `inputs`. The caller fills in the choice. Codes take their float32 scales from `scales`.
+  /// The pass for this case, with its inputs starting at `inputs`. The caller fills in the choice.
+  /// Codes take their float32 scales from `scales`.
   Pass pass(void* inputs, void* scales, void* out) const;
 
   bool operator==(const Case&) const = default;

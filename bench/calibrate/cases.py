@@ -99,7 +99,13 @@ def draw_low_precision(seed: int) -> Iterator[Case]:
 
     for index in range(SCALED_PRODUCTS):
         form = rng.choice(["rows"] * 4 + ["blocks"] * 4 + ["lines", "fast"])
-        yield "code8", "NT", 1, *rows_by_weight(*[(1, 64), (32, 512), (512, LARGEST)][index % 3]), form
+        yield (
+            "code8",
+            "NT",
+            1,
+            *rows_by_weight(*[(1, 64), (32, 512), (512, LARGEST)][index % 3]),
+            form,
+        )
     for index in range(FP8_PRODUCTS):
         tokens, n, k = rows_by_weight(512, LARGEST)
         products = [("NT", tokens, n, k), ("NN", tokens, k, n), ("TN", n, k, tokens)]

@@ -70,7 +70,8 @@ bool add_samples(void* handle, const char* case_text, const char** names, int co
   std::istringstream text(case_text);
   Case product;
   if (!(text >> product)) return false;
-  const Task task = product.pass(unknown_workspace(), unknown_workspace(), unknown_workspace()).task;
+  const Task task =
+      product.pass(unknown_workspace(), unknown_workspace(), unknown_workspace()).task;
   const std::vector<Choice> offered = candidates(task, samples.gpu);
   std::vector<std::string> offered_names(offered.size());
   std::ranges::transform(offered, offered_names.begin(),

@@ -118,7 +118,10 @@ class Bench {
     // Only some of a case's kernels may take up its permission to round.
     const bool may_use_fp8 = product.form.starts_with("fp8") || product.form == "fast";
     const auto k = static_cast<float>(product.k);
-    const float tolerance = (may_use_fp8 ? 0.3F : product.form == "tf32" ? 1e-2F : 1e-3F) * (product.has("+gated") ? 4 * k : std::sqrt(k));
+    const float tolerance = (may_use_fp8              ? 0.3F
+                             : product.form == "tf32" ? 1e-2F
+                                                      : 1e-3F) *
+                            (product.has("+gated") ? 4 * k : std::sqrt(k));
     std::vector<int> wrong(choices.size());
     check(cudaMemsetAsync(flags_, 0, wrong.size() * sizeof(int), resources_.stream));
     enqueue(product, choices[0], 0, expected_);

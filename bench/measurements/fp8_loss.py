@@ -14,7 +14,8 @@ from bench.report.results import OURS, Row
 STEPS = 300
 LAST_STEPS = 20  # Their mean is compared, since single steps part as soon as the weights do
 TOLERANCE = 0.02
-LEARNING_RATE = 3e-4
+LEARNING_RATE = 5e-4
+WORDS = 256  # Few enough for their successors to be learnt in that many steps
 SUCCESSORS = 16
 
 
@@ -39,7 +40,7 @@ def track_fp8_loss(workload: Training, card: Card, settings: Settings) -> Row:
     for name in (OURS, "bf16"):
         trainer, tokens = workload.start(card.device)  # Seeds the weights and the batches
         trainer.optimizer.param_groups[0]["lr"] = LEARNING_RATE
-        vocabulary = trainer.model.config.vocab_size
+        vocabulary = min(trainer.model.config.vocab_size, WORDS)
         batches = chained_tokens(vocabulary, STEPS, *tokens.shape, device=card.device)
         if name == OURS:
             torch_tcmm.convert(trainer.model, **settings.options)

@@ -36,8 +36,8 @@ TCMM_HOST_DEVICE constexpr int bits_of(WeightFormat format) {
   return format == WeightFormat::Int4 ? 4 : 8;
 }
 
-/// A weight whose elements are `(code - zero) * scale`, rounded to the scales' half-precision dtype.
-/// In fp8 the zero is 0, or NaN for a group that has a NaN code.
+/// A weight whose elements are `(code - zero) * scale`, rounded to the scales' half-precision
+/// dtype. In fp8 the zero is 0, or NaN for a group that has a NaN code.
 struct PackedWeight {
   static constexpr int kLayout = 1;
   static constexpr int kSide = 128;  ///< A band's rows, and the padding of K
@@ -45,7 +45,7 @@ struct PackedWeight {
   static constexpr int kSlabBytes = kThreads * 16;
   static constexpr int kGroupBytes = kSide * 4;  ///< A band's scales and zeros for one group
   static constexpr int kSmallestGroup = 32;
-  static constexpr int kWholeRow = 31;           ///< As `group_bits`
+  static constexpr int kWholeRow = 31;  ///< As `group_bits`
 
   const void* codes = nullptr;
   const void* scales = nullptr;
@@ -53,7 +53,9 @@ struct PackedWeight {
   int group_bits = 0;  ///< A group is 2^group_bits elements of a row
   int padded_k = 0;
 
-  TCMM_HOST_DEVICE constexpr int groups() const { return group_bits == kWholeRow ? 1 : padded_k >> group_bits; }
+  TCMM_HOST_DEVICE constexpr int groups() const {
+    return group_bits == kWholeRow ? 1 : padded_k >> group_bits;
+  }
 
   /// A band's bytes of codes for `k` columns.
   TCMM_HOST_DEVICE constexpr int64_t code_bytes(int64_t k) const {
@@ -67,13 +69,15 @@ struct PackedWeight {
     const int slab_k = 8 * kSlabBytes / kSide / bits;
     const int thread = static_cast<int>(row % kSide) / 2 * 4 + k % 8 / 2;
     const int in_halves = (k % slab_k / 8 * 2 + static_cast<int>(row % 2)) * bits;
-    return 8 * (row / kSide * code_bytes(padded_k) + int64_t{k / slab_k} * kSlabBytes + thread * 16) +
+    return 8 * (row / kSide * code_bytes(padded_k) + int64_t{k / slab_k} * kSlabBytes +
+                thread * 16) +
            in_halves / 16 * 32 + in_halves % 16 + k % 2 * 16;
   }
 
   /// Where an element's scale lies, in elements. Its zero is two further on.
   TCMM_HOST_DEVICE constexpr int64_t scale_of(int64_t row, int k) const {
-    return (row / kSide * groups() + (k >> group_bits)) * (kGroupBytes / 2) + row % kSide / 2 * 4 + row % 2;
+    return (row / kSide * groups() + (k >> group_bits)) * (kGroupBytes / 2) + row % kSide / 2 * 4 +
+           row % 2;
   }
 };
 

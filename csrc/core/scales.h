@@ -63,7 +63,7 @@ struct Scales {
   Scale up;  ///< Of a gated product
   Scaling scaling = Scaling::None;
   bool b_varies = true;  ///< B has more than one scale
-  int span_bits = 0;  ///< A span is 2^span_bits K tiles
+  int span_bits = 0;     ///< A span is 2^span_bits K tiles
 };
 
 }  // namespace tcmm

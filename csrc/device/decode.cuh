@@ -30,7 +30,8 @@ class Decoder {
   TCMM_DEVICE void decode(const uint32_t* words, uint32_t* fragment) const {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const Pair values = __hmul2_rn(unscaled(words[i * kBits / 16], i * kBits % 16, i % 2), of_row(scales_, i % 2));
+      const Pair values = __hmul2_rn(unscaled(words[i * kBits / 16], i * kBits % 16, i % 2),
+                                     of_row(scales_, i % 2));
       fragment[i] = reinterpret_cast<const uint32_t&>(values);
     }
   }
@@ -47,7 +48,9 @@ class Decoder {
   static constexpr int kShortfall = 6;
 
   static TCMM_DEVICE Pair as_pair(uint32_t bits) { return reinterpret_cast<const Pair&>(bits); }
-  static constexpr uint32_t bits_of_power(int exponent) { return 0x00010001U * (exponent + kBias) << kMantissaBits; }
+  static constexpr uint32_t bits_of_power(int exponent) {
+    return 0x00010001U * (exponent + kBias) << kMantissaBits;
+  }
   static TCMM_DEVICE Pair power(int exponent) { return as_pair(bits_of_power(exponent)); }
   static TCMM_DEVICE Pair of_row(Pair both, int row) {
     return row == 0 ? Pair(both.x, both.x) : Pair(both.y, both.y);

@@ -74,6 +74,12 @@ TCMM_DEVICE bool join_parts(const Gemm& gemm, uint32_t item, int warp, float (&a
     return static_cast<float4*>(gemm.partial_tiles.accumulators) + slot * kQuads * kWarpSize +
            lane_index();
   };
+  const auto add_quad = [&](int i, const float4& quad) {
+    accum[4 * i] += quad.x;
+    accum[4 * i + 1] += quad.y;
+    accum[4 * i + 2] += quad.z;
+    accum[4 * i + 3] += quad.w;
+  };
   const Arrivals arrivals(gemm.partial_tiles.arrivals + part.tile * PartialTiles::kMostWarps + warp,
                           parts);
 
@@ -91,21 +97,32 @@ TCMM_DEVICE bool join_parts(const Gemm& gemm, uint32_t item, int warp, float (&a
   arrivals.close();
 #pragma unroll
   for (float& sum : accum) sum = stays ? sum : -0.0f;
+  int index = 0;
+  // A narrow tile has the registers to fetch several parts in one trip to L2.
+  if constexpr (kQuads <= 8) {
+    constexpr int kAtOnce = 4;
+    float4 quads[kAtOnce][kQuads];
+#pragma unroll
+    for (int i = 0; i < kAtOnce * kQuads; ++i) {
+      const int from = i / kQuads;
+      const bool wanted = from < parts && !(stays && from == part.index);
+      quads[from][i % kQuads] = wanted ? __ldcg(quads_of(from) + i % kQuads * kWarpSize)
+                                       : float4{-0.0f, -0.0f, -0.0f, -0.0f};
+    }
+#pragma unroll
+    for (int i = 0; i < kAtOnce * kQuads; ++i) add_quad(i % kQuads, quads[i / kQuads][i % kQuads]);
+    index = kAtOnce;
+  }
 #pragma unroll 1
-  for (int index = 0; index < parts; ++index) {
+  for (; index < parts; ++index) {
     if (stays && index == part.index) continue;
     const float4* theirs = quads_of(index);
 #pragma unroll 1
     for (int round = 0; round < kRounds; ++round) {
       visit_index<kRounds>(round, [&](auto fixed) {
 #pragma unroll
-        for (int i = fixed * kQuads / kRounds; i < (fixed + 1) * kQuads / kRounds; ++i) {
-          const float4 quad = __ldcg(theirs + i * kWarpSize);
-          accum[4 * i] += quad.x;
-          accum[4 * i + 1] += quad.y;
-          accum[4 * i + 2] += quad.z;
-          accum[4 * i + 3] += quad.w;
-        }
+        for (int i = fixed * kQuads / kRounds; i < (fixed + 1) * kQuads / kRounds; ++i)
+          add_quad(i, __ldcg(theirs + i * kWarpSize));
       });
     }
   }

@@ -38,7 +38,7 @@ enum class Store : uint8_t {
   Exponential,   ///< Only a bias and core/exponentials.h
   Fitted,        ///< Only a bias, from a swapped tile whose height is fitted to its group
   FittedGating,  ///< Only a gate, from such a tile
-  Paired,  ///< Only a bias and an activation, into half precision, for a packed weight
+  Paired,        ///< Only a bias and an activation, into half precision, for a packed weight
 };
 
 /// How output tiles are assigned to blocks and threads.
@@ -99,8 +99,8 @@ struct Config {
     return math == Math::Tf32 && tile.m * tile.n <= 128 * 128;
   }
 
-  /// Whether it has the registers for a span's sums of only half of its columns at a time. Its spans
-  /// are then single K tiles, and shared memory has no room for a scale for each column.
+  /// Whether it has the registers for a span's sums of only half of its columns at a time. Its
+  /// spans are then single K tiles, and shared memory has no room for a scale for each column.
   constexpr bool promotes_in_halves() const { return math == Math::Fp8 && tile.n > 192; }
 
   constexpr bool is_persistent() const {
@@ -177,6 +177,7 @@ constexpr auto kConfigs = [] {
     {"wgmma_packed_16",         Wgmma, Decoding,   Packed,     Paired,      Cooperative, { 16, 128, 128}, { 16,  64}, 2},
     {"wgmma_packed_32",         Wgmma, Decoding,   Packed,     Paired,      Cooperative, { 32, 128, 128}, { 32,  64}, 2},
     {"wgmma_packed_64",         Wgmma, Decoding,   Packed,     Paired,      Cooperative, { 64, 128, 128}, { 64,  64}, 1},
+    {"wgmma_packed_96",         Wgmma, Decoding,   Packed,     Paired,      Cooperative, { 96, 128, 128}, { 96,  64}, 1},
     {"wgmma_packed_128",        Wgmma, Decoding,   Packed,     Paired,      Cooperative, {128, 128,  64}, {128,  64}, 1},
     {"wgmma_packed_192",        Wgmma, Decoding,   Packed,     Paired,      Cooperative, {192, 128,  64}, {192,  64}, 1},
     {"wgmma_packed_256",        Wgmma, Decoding,   Packed,     Paired,      Cooperative, {256, 128,  64}, {256,  64}, 1},

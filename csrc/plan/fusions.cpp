@@ -11,8 +11,11 @@
 namespace tcmm {
 namespace {
 
+/// One that runs in fp8 does not count: the fused kernels are in half precision, and at the power
+/// limit they lose more to it than the estimates say.
 bool is_one_aligned_product(const Pass& pass) {
   const Task& task = pass.task;
+  if (pass.choice.config().facts().casts(task.dtype)) return false;
   return !is_empty(pass.problem) && task.k > 0 && task.matrices == 1 && !pass.problem.transposed &&
          pass.segment_length == 0 && task.a.aligned && task.b.aligned && task.output.aligned &&
          task.out_dtype == task.dtype;

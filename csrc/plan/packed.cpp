@@ -14,7 +14,8 @@ Pass make_packed_pass(Problem problem, const PackedWeights& weights) {
   return pass;
 }
 
-std::optional<Plan> plan_packed(const Problem& problem, const PackedWeights& weights, const Gpu& gpu) {
+std::optional<Plan> plan_packed(const Problem& problem, const PackedWeights& weights,
+                                const Gpu& gpu) {
   return plan_in_one_pass(make_packed_pass(problem, weights), gpu);
 }
 

@@ -24,8 +24,8 @@ struct Pass {
   JoinedWeights joined;       ///< B, if the task is joined
   Slope slope;                ///< If the task has one
   Exponentials exponentials;  ///< Likewise
-  Scales scales;  ///< Of Code8 operands
-  PackedWeights packed;  ///< B, if the task has a weight format
+  Scales scales;              ///< Of Code8 operands
+  PackedWeights packed;       ///< B, if the task has a weight format
   Groups groups;              ///< If the configuration is grouped
   Task task;
   Choice choice;

@@ -11,7 +11,7 @@ Scaling scaling_of(const ScaledProblem& scaled) {
 }
 
 Span span_of(const ScaledProblem& scaled, Scaling scaling) {
-  constexpr int64_t kLongestInInt32 = (int64_t{1} << 31) / (128 * 128) - 1;
+  constexpr int64_t kLongestInInt32 = (1 << 17) - 1;  // A term is at most 2^14
   if (scaling != Scaling::AfterSum) return Span::KTile;
   if (scaled.a_scale.code == Code::Int8)
     return scaled.problem.k <= kLongestInInt32 ? Span::WholeInt32 : Span::KTile;
@@ -33,12 +33,13 @@ Pass make_scaled_pass(const ScaledProblem& scaled) {
                  .b = scaled.b_scale,
                  .scaling = task.scaling,
                  .b_varies = scaled.b_varies,
- .span_bits = task.span == Span::WholeInt32 ? kWholeSpanBits : 0};
+                 .span_bits = task.span == Span::WholeInt32 ? kWholeSpanBits : 0};
   return pass;
 }
 
 std::optional<Plan> plan_scaled(const ScaledProblem& scaled, const Gpu& gpu) {
-  if ((scaled.a_scale.code == Code::Int8) != (scaled.b_scale.code == Code::Int8)) return std::nullopt;
+  if ((scaled.a_scale.code == Code::Int8) != (scaled.b_scale.code == Code::Int8))
+    return std::nullopt;
   return plan_in_one_pass(make_scaled_pass(scaled), gpu);
 }
 

@@ -54,8 +54,8 @@ struct Task {
   bool slabs = false;  ///< Each operand's matrices are small, and close enough to copy as one run
   /// If not 0, B is JoinedWeights, and each part's columns are a multiple of this.
   int64_t joined_grain = 0;
-  Scaling scaling = Scaling::None;  ///< Of Code8 operands
-  Span span = Span::KTile;  ///< Likewise
+  Scaling scaling = Scaling::None;                  ///< Of Code8 operands
+  Span span = Span::KTile;                          ///< Likewise
   WeightFormat weight_format = WeightFormat::None;  ///< If B is a PackedWeight
   Options options;
 

@@ -13,8 +13,9 @@
 namespace tcmm {
 
 /// The argument of a kernel that is not a product, and needs no plan.
-using Job = std::variant<Copy, Reduction, cross_entropy::Rows, cross_entropy::TargetLogits,
-                         cross_entropy::TileSums, expand::Weight, gate_backward::Arrays, routing::Sort,
-                         routing::Spread, routing::Sum, routing::Slopes, scale_rows::Rows>;
+using Job =
+    std::variant<Copy, Reduction, cross_entropy::Rows, cross_entropy::TargetLogits,
+                 cross_entropy::TileSums, expand::Weight, gate_backward::Arrays, routing::Sort,
+                 routing::Spread, routing::Sum, routing::Slopes, scale_rows::Rows>;
 
 }  // namespace tcmm

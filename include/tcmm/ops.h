@@ -72,11 +72,12 @@ at::Tensor experts(const at::Tensor& x, const at::Tensor& gate_up_weight,
                    const at::Tensor& down_weight, const at::Tensor& index, const at::Tensor& weight,
                    std::string_view activation = "silu", const CallOptions& options = {});
 
-/// `(a * scale_a) @ (b * scale_b) + bias` for fp8 or int8 matrices, in bfloat16 by default. Along each
-/// dimension a float32 scale has one entry, one for each line, or one for each 128 lines.
-at::Tensor scaled_mm(const at::Tensor& a, const at::Tensor& b, const at::Tensor& scale_a, const at::Tensor& scale_b,
-                     const std::optional<at::Tensor>& bias = {}, std::optional<at::ScalarType> out_dtype = {},
-                     bool fast_accumulate = false, const CallOptions& options = {});
+/// `(a * scale_a) @ (b * scale_b) + bias` for fp8 or int8 matrices, in bfloat16 by default. Along
+/// each dimension a float32 scale has one entry, one for each line, or one for each 128 lines.
+at::Tensor scaled_mm(const at::Tensor& a, const at::Tensor& b, const at::Tensor& scale_a,
+                     const at::Tensor& scale_b, const std::optional<at::Tensor>& bias = {},
+                     std::optional<at::ScalarType> out_dtype = {}, bool fast_accumulate = false,
+                     const CallOptions& options = {});
 
 /// While a guard exists, PyTorch's own CUDA products run on tcmm, on all threads, and its `options`
 /// are the defaults for tcmm calls. Guards nest: the newest one that sets an option wins.

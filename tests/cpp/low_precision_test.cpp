@@ -40,7 +40,8 @@ TCMM_TEST(every_choice_for_a_packed_weight_has_enough_stages) {
   for (const int64_t m : {1, 100, 5000}) {
     for (const WeightFormat format : {WeightFormat::Int4, WeightFormat::Fp8}) {
       const PackedWeight weight{.format = format, .group_bits = 5, .padded_k = 4096};
-      expect_choices_fit(make_packed_pass(packed_problem(Dtype::F16, m, 4096, 4096), {{weight}}).task);
+      expect_choices_fit(
+          make_packed_pass(packed_problem(Dtype::F16, m, 4096, 4096), {{weight}}).task);
     }
   }
 }

@@ -144,7 +144,7 @@ CONFIGURATIONS = {
     "gated_64x64 gated_64x128 gated_turns "
     "grouped_128x256 grouped_turns grouped_swapped grouped_gated "
     "fp8_64x32 fp8_64x64 fp8_128x64 fp8_128x128 fp8_128x192 fp8_128x256 fp8_activating "
-    "fp8_gated fp8_fast packed_16 packed_32 packed_64 packed_128 packed_192 packed_256",
+    "fp8_gated fp8_fast packed_16 packed_32 packed_64 packed_96 packed_128 packed_192 packed_256",
     "wmma": "8x128 128x8 32x32 64x64 128x128 128x256 swizzled_128x128 swizzled_128x256 "
     "grouped_64x64 grouped_128x128",
     "tiled": "16x128 32x64 64x64 128x128 256x128 f64 i32 i64 async_32x64 async_128x32 "

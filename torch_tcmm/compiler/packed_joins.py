@@ -16,7 +16,15 @@ from torch_tcmm.compiler.nodes import depends_on, same_value
 from torch_tcmm.compiler.writer import Writer
 from torch_tcmm.quantization.packing import BAND_ROWS
 
-_SHARED = "format in_features group_size layout precision kernel_name batch_invariant".split()
+_SHARED = [
+    "format",
+    "in_features",
+    "group_size",
+    "layout",
+    "precision",
+    "kernel_name",
+    "batch_invariant",
+]
 
 
 def join_packed_products(graph: Graph) -> None:
@@ -69,7 +77,9 @@ def _join(layers: list[Node]) -> None:
     widths = [node.kwargs["out_features"] for node in layers]
     keywords = {"out_features": widths, **_shared_keywords(layers[0])}
     joined = ops._joined_packed_product.default
-    replace_by_slices(layers, writer.call(joined, inputs[0], codes, scales, bias, **keywords), writer)
+    replace_by_slices(
+        layers, writer.call(joined, inputs[0], codes, scales, bias, **keywords), writer
+    )
 
 
 def _inputs(node: Node) -> tuple[Any, ...]:

@@ -9,7 +9,9 @@ from torch.utils.flop_counter import register_flop_formula
 from torch_tcmm._library import ops
 
 
-@register_flop_formula([ops._product, ops._scaled_product, ops._packed_product, ops._joined_packed_product])
+@register_flop_formula(
+    [ops._product, ops._scaled_product, ops._packed_product, ops._joined_packed_product]
+)
 def _product(a: Size, *_inputs: Any, out_shape: Size, **_options: Any) -> int:
     return 2 * prod(out_shape) * a[-1]
 

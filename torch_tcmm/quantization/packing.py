@@ -78,7 +78,9 @@ def unpack(packed: Packed) -> Plain:
     bits, rows, width = BITS[packed.format], packed.out_features, packed.in_features
     bands, columns = _padded(rows, width)
     order, digits = _ORDERS[bits], _digits(bands, columns, bits)
-    ordered = from_bytes(packed.codes, bits, BAND_ROWS * columns).reshape([digits[i] for i in order])
+    ordered = from_bytes(packed.codes, bits, BAND_ROWS * columns).reshape(
+        [digits[i] for i in order]
+    )
     codes = ordered.permute([order.index(i) for i in range(len(order))])
     data = to_bytes(codes.reshape(bands * BAND_ROWS, columns)[:rows, :width], bits)
 

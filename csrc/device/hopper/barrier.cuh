@@ -65,8 +65,12 @@ struct Mbarrier {
   /// Whether `wait` would return at once. If so, it has the same effect.
   TCMM_DEVICE bool has_passed(uint32_t parity) const {
     uint32_t passed;
-    asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
-                 : "=r"(passed) : "r"(address), "r"(parity) : "memory");
+    asm volatile(
+        "{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, "
+        "p; }"
+        : "=r"(passed)
+        : "r"(address), "r"(parity)
+        : "memory");
     return passed != 0;
   }
 

@@ -72,16 +72,20 @@ TCMM_DEVICE void store_box(const CUtensorMap& map, const Box& box, uint32_t sour
 #undef TCMM_BOX_OPERANDS
 
 /// A run of bytes needs no map. Its addresses and its size are multiples of 16.
-TCMM_DEVICE void load_bytes(const void* source, int bytes, uint32_t target, Mbarrier full, uint64_t cache_policy) {
+TCMM_DEVICE void load_bytes(const void* source, int bytes, uint32_t target, Mbarrier full,
+                            uint64_t cache_policy) {
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-      " [%0], [%1], %2, [%3], %4;" ::"r"(target), "l"(source), "r"(bytes), "r"(full.address), "l"(cache_policy)
+      " [%0], [%1], %2, [%3], %4;" ::"r"(target),
+      "l"(source), "r"(bytes), "r"(full.address), "l"(cache_policy)
       : "memory");
 }
 
 /// Brings such a run into L2.
 TCMM_DEVICE void prefetch_bytes(const void* source, int bytes, uint64_t cache_policy) {
-  asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(source), "r"(bytes), "l"(cache_policy) : "memory");
+  asm volatile("cp.async.bulk.prefetch.L2.global.L2::cache_hint [%0], %1, %2;" ::"l"(source),
+               "r"(bytes), "l"(cache_policy)
+               : "memory");
 }
 
 /// Counts as a store for `wait_for_store_sources`.
@@ -136,7 +140,11 @@ TCMM_DEVICE float load_shared_float(uint32_t address) {
 }
 
 TCMM_DEVICE void copy_word_async_if(bool wanted, uint32_t target, const float* source) {
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.ca.shared.global [%0], [%1], 4; }" ::"r"(target), "l"(source), "r"(int{wanted}) : "memory");
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.ca.shared.global [%0], [%1], 4; }" ::"r"(
+          target),
+      "l"(source), "r"(int{wanted})
+      : "memory");
 }
 
 TCMM_DEVICE void wait_for_all_async_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }

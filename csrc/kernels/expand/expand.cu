@@ -27,9 +27,11 @@ TCMM_DEVICE void decode_tile(const PackedWeight& weight, int64_t band, int first
     const uint2 group = static_cast<const uint2*>(
         weight.scales)[weight.scale_of(band * kRows + row, first_k + 16 * step) / 4];
     uint32_t fragment[4];
-    Codes(group.x, group.y).decode(&words.values[step % kStepsPerSlab * Codes::kWordsPerStep], fragment);
+    Codes(group.x, group.y)
+        .decode(&words.values[step % kStepsPerSlab * Codes::kWordsPerStep], fragment);
 #pragma unroll
-    for (int i = 0; i < 4; ++i) tile[row + i % 2][8 * step + i / 2 * 4 + threadIdx.x % 4] = fragment[i];
+    for (int i = 0; i < 4; ++i)
+      tile[row + i % 2][8 * step + i / 2 * 4 + threadIdx.x % 4] = fragment[i];
   }
 }
 
@@ -49,7 +51,8 @@ __global__ __launch_bounds__(kThreads) void kernel(const __grid_constant__ Weigh
   const int chunk = threadIdx.x % kChunks;
 #pragma unroll
   for (int row = threadIdx.x / kChunks; row < kRows; row += kThreads / kChunks) {
-    auto* line = static_cast<uint16_t*>(weight.out) + (band * kRows + row) * packed.padded_k + first_k;
+    auto* line =
+        static_cast<uint16_t*>(weight.out) + (band * kRows + row) * packed.padded_k + first_k;
     reinterpret_cast<uint4*>(line)[chunk] = reinterpret_cast<const uint4*>(tile[row])[chunk];
   }
 }

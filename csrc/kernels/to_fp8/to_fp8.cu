@@ -51,8 +51,10 @@ TCMM_DEVICE uint32_t larger(uint32_t left, uint32_t right) {
 /// Where a thread's rows go. It writes them one after another.
 class RowWriter {
  public:
-  TCMM_DEVICE RowWriter(const Cast& cast, const BatchIndex& batch, int row, int row_step, int k, int span)
-      : codes_(elements<uint8_t>(cast.codes) + cast.codes.offset(batch) + row * cast.codes.row_stride + k),
+  TCMM_DEVICE RowWriter(const Cast& cast, const BatchIndex& batch, int row, int row_step, int k,
+                        int span)
+      : codes_(elements<uint8_t>(cast.codes) + cast.codes.offset(batch) +
+               row * cast.codes.row_stride + k),
         scale_(elements<float>(cast.scales) + cast.scales.offset(batch, 0, span) + row),
         code_step_(row_step * cast.codes.row_stride),
         row_step_(row_step),
@@ -140,7 +142,8 @@ class Tile {
           const float2 second = widen(chunks_[2 * line + half].pairs[i + 1]);
           return to_e4m3(scale.factor, first.x, first.y, second.x, second.y);
         };
-        writer.write_codes(k + half * kCastSpan / 2 < k_, half * kCastSpan / 2, uint2{four(0), four(2)});
+        writer.write_codes(k + half * kCastSpan / 2 < k_, half * kCastSpan / 2,
+                           uint2{four(0), four(2)});
       }
     }
   }
@@ -225,7 +228,8 @@ class Tile {
         const Place step{at.row - last.row, at.k - last.k};
         step_by(data, k_major ? step.row * pitch + step.k : step.k * pitch + step.row);
         const bool inside = at.row < source.rows && at.k < k_;
-        chunks_[i] = cuda::std::bit_cast<Chunk>(inside ? __ldcs(reinterpret_cast<const uint4*>(data)) : uint4{});
+        chunks_[i] = cuda::std::bit_cast<Chunk>(
+            inside ? __ldcs(reinterpret_cast<const uint4*>(data)) : uint4{});
         last = at;
       }
       return;
@@ -235,7 +239,9 @@ class Tile {
     for (int i = 0; i < kChunksPerThread; ++i) {
       const Place at = place_of(i);
       const uint16_t* first = data + source.matrix.offset({}, at.row, at.k);
-      const int count = at.row >= source.rows || at.k >= k_ ? 0 : k_major ? k_ - at.k : source.rows - at.row;
+      const int count = at.row >= source.rows || at.k >= k_ ? 0
+                        : k_major                           ? k_ - at.k
+                                                            : source.rows - at.row;
       Run<uint16_t, kChunk> run;
 #pragma unroll
       for (int j = 0; j < kChunk; ++j, step_by(first, step)) run.values[j] = j < count ? *first : 0;
@@ -281,8 +287,7 @@ void launch(const Casts& casts, const Queue& queue) {
                           blocks};
   }
   const bool bfloat = casts.of[0].source.matrix.dtype == Dtype::BF16;
-  tcmm::launch(bfloat ? kernel<true> : kernel<false>, {blocks, kThreads}, params,
-               queue);
+  tcmm::launch(bfloat ? kernel<true> : kernel<false>, {blocks, kThreads}, params, queue);
 }
 
 }  // namespace tcmm::to_fp8

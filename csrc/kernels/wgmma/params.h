@@ -115,7 +115,8 @@ struct Params {
   int prefetched_tiles;  ///< The K tiles of its weight that a block asks for before it may read
 };
 
-/// The configurations are spread over several files, so that they compile in parallel.
+/// The configurations are spread over several files, so that they compile in parallel. fp8 and
+/// packed weights have a file each, which alone includes their parts.
 constexpr int kShards = 5;
 
 constexpr int shard_of(int config_index) {

@@ -42,7 +42,8 @@ struct KernelTraits {
   static constexpr bool kClusterSplitK = can_split_in_cluster(kConfigs[kConfig]);
   static constexpr bool kStreamK = can_stream_k(kConfigs[kConfig]);
 
-  static constexpr bool kWritesHalves = kConfigs[kConfig].serves(Dtype::BF16) || kConfigs[kConfig].serves(Dtype::Code8);
+  static constexpr bool kWritesHalves =
+      kConfigs[kConfig].serves(Dtype::BF16) || kConfigs[kConfig].serves(Dtype::Code8);
   static constexpr bool kKMajorOnly = kConfigs[kConfig].reads_only_k_major();
   static constexpr int kStagesPerKTile = facts_of(kMath).pieces;
 
@@ -72,8 +73,8 @@ struct Staging {
 };
 
 // A configuration's load, math, store and schedule each select one specialisation of a template
-// below, from the folder of the same name. parts.cuh includes them all, and a missing one is a
-// compile error.
+// below, from the folder of the same name. parts.cuh or a shard includes each, and a missing one is
+// a compile error.
 
 /// load/: the producer warps call `produce` to fill the ring. Each consumer holds an instance, and
 /// calls `begin_tile`, then `prepare_stage` and `release` for each stage.

@@ -157,7 +157,8 @@ void launch_plan(const Plan& plan, c10::DeviceIndex device) {
   launch(plan, device);
 }
 
-std::optional<Plan> plan_and_launch(c10::function_ref<std::optional<Plan>(const Gpu&)> plan_for, c10::DeviceIndex device) {
+std::optional<Plan> plan_and_launch(c10::function_ref<std::optional<Plan>(const Gpu&)> plan_for,
+                                    c10::DeviceIndex device) {
   for (Gpu gpu = usable_gpu(device);;) {
     try {
       std::optional<Plan> plan = plan_for(gpu);

@@ -21,7 +21,8 @@ void launch_plan(const Plan& plan, c10::DeviceIndex device);
 
 /// Runs and returns the plan that `plan_for` makes, if it makes one. It asks again if the plan's
 /// clusters do not fit.
-std::optional<Plan> plan_and_launch(c10::function_ref<std::optional<Plan>(const Gpu&)> plan_for, c10::DeviceIndex device);
+std::optional<Plan> plan_and_launch(c10::function_ref<std::optional<Plan>(const Gpu&)> plan_for,
+                                    c10::DeviceIndex device);
 
 /// Runs a plan that has an alternative. Returns false, having written nothing, if its workspace or
 /// its clusters do not fit.

@@ -81,8 +81,11 @@ Matrix strided_matrix(const Tensor& tensor, Dtype dtype, bool is_written) {
 }
 
 Matrix broadcast_matrix(const Tensor& tensor, Dtype dtype) {
-  return {address_of(tensor, /*is_written=*/false), broadcast_stride(tensor, 2),
-          broadcast_stride(tensor, 1), {}, dtype};
+  return {address_of(tensor, /*is_written=*/false),
+          broadcast_stride(tensor, 2),
+          broadcast_stride(tensor, 1),
+          {},
+          dtype};
 }
 
 Description::Description(const Call& call, const Checked& checked, const Outputs& outputs) {
@@ -91,8 +94,9 @@ Description::Description(const Call& call, const Checked& checked, const Outputs
   for (size_t i = 0; i < kMatrices; ++i) {
     if (!sources[i]) continue;
     const Dtype dtype = to_dtype(sources[i]->scalar_type());
-    *matrices[i] = i == kAddend || i == kResidual ? broadcast_matrix(*sources[i], dtype)
-                                                  : strided_matrix(*sources[i], dtype, i >= kInputCount);
+    *matrices[i] = i == kAddend || i == kResidual
+                       ? broadcast_matrix(*sources[i], dtype)
+                       : strided_matrix(*sources[i], dtype, i >= kInputCount);
   }
 
   const at::IntArrayRef shape = outputs.out.sizes();

@@ -141,7 +141,7 @@ Dtype to_dtype(ScalarType type) {
     if (dtype != Dtype::Code8) allowed += concat(allowed.empty() ? "" : ", ", name_of(dtype));
   }
   refuse("the dtype ", dtype_name(type), " is not supported; use one of ", allowed,
- c10::isFloat8Type(type) ? ", or call scaled_mm" : "");
+         c10::isFloat8Type(type) ? ", or call scaled_mm" : "");
 }
 
 ScalarType wide_dtype(ScalarType input) {

@@ -55,8 +55,9 @@ PerLossInput<Tensor> gradients_from_slopes(const Loss& loss, const Tensor& padde
         scaled_product(slopes.t(), rounded_product(loss.x, tokens.ratios, dtype), tokens.largest);
   } else if (wanted[1]) {
     // With float32's range x can carry the whole factor, which saves a pass over the result.
-    result[1] = dispatch(
-        {.a = slopes.t(), .b = rounded_product(loss.x, column, dtype), .options = loss.product_options()});
+    result[1] = dispatch({.a = slopes.t(),
+                          .b = rounded_product(loss.x, column, dtype),
+                          .options = loss.product_options()});
   }
   // This comes after the weight's gradient, so that it is not held beside the scaled x.
   if (wanted[0] && dtype == at::kHalf) {

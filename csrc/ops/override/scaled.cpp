@@ -28,7 +28,8 @@ Tensor scale_by_recipe(Form::Arguments three, const Tensor& operand, int64_t k_d
     const auto oriented = [&](const Tensor& by_rows) { return k_dim == 1 ? by_rows : by_rows.t(); };
     if (recipe == kTensorWise && scale.numel() == 1) return scale.reshape({});
     if (recipe == kRowWise && scale.numel() == rows) return oriented(scale.reshape({rows, 1}));
-    if (recipe == kLineSpans && scale.sizes() == at::IntArrayRef{rows, spans}) return oriented(scale);
+    if (recipe == kLineSpans && scale.sizes() == at::IntArrayRef{rows, spans})
+      return oriented(scale);
     if (recipe == kSquareBlocks &&
         scale.sizes() == at::IntArrayRef{round_up(spans, 4), ceil_div(rows, kScaleBlock)}) {
       return oriented(scale.narrow(0, 0, spans).t());

@@ -42,12 +42,13 @@ class PackedProduct : public torch::autograd::Function<PackedProduct> {
     const variable_list tensors = context->get_saved_variables();
     variable_list result(3);
     if (context->needs_input_grad(0)) {
-      result[0] = dispatch_packed({.x = grads[0],
-                                   .weight = {tensors[0], tensors[1], saved["format"].toStringView(),
-                                              saved["out_features"].toInt(), saved["in_features"].toInt(),
-                                              saved["group_size"].toOptional<int64_t>(), saved["layout"].toInt()},
-                                   .transposed = !saved["transposed"].toBool(),
-                                   .options = saved_options(*context)});
+      result[0] = dispatch_packed(
+          {.x = grads[0],
+           .weight = {tensors[0], tensors[1], saved["format"].toStringView(),
+                      saved["out_features"].toInt(), saved["in_features"].toInt(),
+                      saved["group_size"].toOptional<int64_t>(), saved["layout"].toInt()},
+           .transposed = !saved["transposed"].toBool(),
+           .options = saved_options(*context)});
     }
     // The autograd engine sums it over the rows.
     if (saved["has_bias"].toBool() && context->needs_input_grad(1)) result[1] = grads[0];

@@ -27,8 +27,8 @@ Checked check_call(const PackedCall& packed, int64_t columns) {
   const int64_t terms = transposed ? weight.out_features : weight.in_features;
   const ScalarType dtype = weight.scales.scalar_type();
   if (x.dim() == 0 || !expect_equal(x.sym_size(-1), terms) || x.scalar_type() != dtype) {
-    refuse("x is ", dtype_name(x.scalar_type()), " of shape ", x.sym_sizes(), ", but this weight needs ",
-           dtype_name(dtype), " of shape [..., ", terms, "]");
+    refuse("x is ", dtype_name(x.scalar_type()), " of shape ", x.sym_sizes(),
+           ", but this weight needs ", dtype_name(dtype), " of shape [..., ", terms, "]");
   }
   if (bias.defined()) {
     check_placement(bias, "bias", call);
@@ -54,7 +54,8 @@ Tensor rows_of(const Tensor& tensor) {
 }
 
 /// `call` has no `b` yet. Returns false, having written nothing, if no kernel decodes the weight.
-bool try_decoding(Call call, const Checked& checked, const PackedWeights& weights, const Tensor& out) {
+bool try_decoding(Call call, const Checked& checked, const PackedWeights& weights,
+                  const Tensor& out) {
   const Dtype dtype = to_dtype(checked.out_dtype);
   const int64_t columns = out.size(-1);
   const Problem problem{
@@ -69,8 +70,9 @@ bool try_decoding(Call call, const Checked& checked, const PackedWeights& weight
   const std::optional<Plan> plan = plan_and_launch(
       [&](const Gpu& gpu) { return plan_packed(problem, weights, gpu); }, out.get_device());
   if (plan && is_recording()) {
-    const std::string sequel = concat(name_of(weights.parts[0].format), " weight",
- weights.starts[1] == PackedWeights::kAbsent ? "" : "s, joined");
+    const std::string sequel =
+        concat(name_of(weights.parts[0].format), " weight",
+               weights.starts[1] == PackedWeights::kAbsent ? "" : "s, joined");
     call.b = out.new_empty({}).expand({problem.k, columns});
     call.sequel = sequel;
     record_direct_call(call, checked, {out}, {report(*plan)});
@@ -80,13 +82,19 @@ bool try_decoding(Call call, const Checked& checked, const PackedWeights& weight
 
 Tensor packed_product(const PackedCall& packed) {
   const PackedWeight layout = check_packed(packed.weight);
-  const Checked checked = check_call(packed, packed.transposed ? packed.weight.in_features : packed.weight.out_features);
+  const Checked checked = check_call(
+      packed, packed.transposed ? packed.weight.in_features : packed.weight.out_features);
   if (packed.x.is_meta()) return packed.x.new_empty_symint(checked.shape);
   const Backend& backend = packed.x.is_cuda() ? kCudaBackend : kCpuBackend;
   Tensor out = backend.allocate(checked.shape, checked.out_dtype, packed.x);
   const PackedOperand weight(packed.weight, layout);
-  Call call{.a = rows_of(packed.x), .addend = packed.bias, .activation = packed.activation, .options = packed.options};
-  if (out.is_cuda() && !packed.transposed && try_decoding(call, checked, {{weight.described()}}, out)) return out;
+  Call call{.a = rows_of(packed.x),
+            .addend = packed.bias,
+            .activation = packed.activation,
+            .options = packed.options};
+  if (out.is_cuda() && !packed.transposed &&
+      try_decoding(call, checked, {{weight.described()}}, out))
+    return out;
 
   call.b = packed.transposed ? weight.expanded() : weight.expanded().t();
   backend.compute(call, check(call), {rows_of(out)});
@@ -95,9 +103,11 @@ Tensor packed_product(const PackedCall& packed) {
 
 /// Layers that share an input, side by side. Only the compile backend calls it.
 Tensor joined_packed_product(const Tensor& x, at::TensorList codes, at::TensorList scales,
-                             const OptionalTensor& bias, std::string_view format, at::IntArrayRef out_features,
-                             int64_t in_features, std::optional<int64_t> group_size, int64_t layout,
-                             OptionalName precision, OptionalName kernel, OptionalFlag batch_invariant) {
+                             const OptionalTensor& bias, std::string_view format,
+                             at::IntArrayRef out_features, int64_t in_features,
+                             std::optional<int64_t> group_size, int64_t layout,
+                             OptionalName precision, OptionalName kernel,
+                             OptionalFlag batch_invariant) {
   const size_t count = out_features.size();
   if (count == 0 || count > PackedWeights::kMost || codes.size() != count || scales.size() != count)
     refuse("a joined product takes 1 to ", PackedWeights::kMost, " packed weights");
@@ -107,7 +117,8 @@ Tensor joined_packed_product(const Tensor& x, at::TensorList codes, at::TensorLi
   Checked checked;
   for (size_t part = 0; part < count; ++part) {
     calls.push_back({.x = x,
-                     .weight = {codes[part], scales[part], format, out_features[part], in_features, group_size, layout},
+                     .weight = {codes[part], scales[part], format, out_features[part], in_features,
+                                group_size, layout},
                      .bias = or_undefined(bias),
                      .options = options});
     check_packed(calls.back().weight);
@@ -122,12 +133,15 @@ Tensor joined_packed_product(const Tensor& x, at::TensorList codes, at::TensorLi
   PackedWeights weights;
   for (int start = 0, part = 0; const PackedCall& call : calls) {
     weights.parts[part] = operands.emplace_back(call.weight, check_packed(call.weight)).described();
-    weights.starts[part++] = std::exchange(start, start + static_cast<int>(call.weight.out_features));
+    weights.starts[part++] =
+        std::exchange(start, start + static_cast<int>(call.weight.out_features));
   }
   const Call whole{.a = rows_of(x), .addend = or_undefined(bias), .options = options};
   if (out.is_cuda() && try_decoding(whole, checked, weights, out)) return out;
   for (size_t part = 0; part < count; ++part) {
-    const auto own = [&](const Tensor& all) { return all.narrow(-1, weights.starts[part], out_features[part]); };
+    const auto own = [&](const Tensor& all) {
+      return all.narrow(-1, weights.starts[part], out_features[part]);
+    };
     if (bias) calls[part].bias = own(*bias);
     own(out).copy_(packed_product(calls[part]));
   }

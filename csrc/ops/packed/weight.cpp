@@ -23,7 +23,8 @@ void expand_on_cpu(const PackedWeight& weight, const Tensor& out) {
   for (int64_t row = 0; row < elements.size(0); ++row) {
     for (int k = 0; k < weight.padded_k; ++k) {
       const int64_t bit = weight.bit_of(row, k);
-      const auto code = static_cast<uint8_t>(codes[bit / 8] >> bit % 8 & ((1 << bits_of(weight.format)) - 1));
+      const auto code =
+          static_cast<uint8_t>(codes[bit / 8] >> bit % 8 & ((1 << bits_of(weight.format)) - 1));
       const Half* group = scales + weight.scale_of(row, k);
       const float value = weight.format == WeightFormat::Fp8
                               ? float{c10::Float8_e4m3fn(code, c10::Float8_e4m3fn::from_bits())}
@@ -54,7 +55,8 @@ PackedWeight check_packed(const PackedTensors& tensors) {
   const int64_t scale_count = bands_of(tensors) * weight.groups() * PackedWeight::kGroupBytes / 2;
   const ScalarType dtype = scales.scalar_type();
   if (codes.scalar_type() != at::kByte || (dtype != at::kHalf && dtype != at::kBFloat16) ||
-      !expect_equal(codes.sym_numel(), code_bytes) || !expect_equal(scales.sym_numel(), scale_count)) {
+      !expect_equal(codes.sym_numel(), code_bytes) ||
+      !expect_equal(scales.sym_numel(), scale_count)) {
     refuse("a packed ", format, " weight of ", rows, " by ", columns, " has ", code_bytes,
            " uint8 codes and ", scale_count, " float16 or bfloat16 scales, but got ",
            codes.sym_numel(), " of ", dtype_name(codes.scalar_type()), " and ", scales.sym_numel(),
@@ -79,7 +81,8 @@ Tensor PackedOperand::expanded() const {
   const Tensor rows = padded.narrow(0, 0, tensors_.out_features);
   const Dtype dtype = to_dtype(padded.scalar_type());
   if (padded.is_cuda()) {
-    launch_job(expand::Weight{weight_, bands, padded.mutable_data_ptr(), dtype}, padded.get_device());
+    launch_job(expand::Weight{weight_, bands, padded.mutable_data_ptr(), dtype},
+               padded.get_device());
   } else if (dtype == Dtype::BF16) {
     expand_on_cpu<at::BFloat16>(weight_, rows);
   } else {

@@ -49,7 +49,8 @@ TORCH_LIBRARY(tcmm, library) {
       ") -> Tensor");
   const std::string scaled_inputs =
       "(Tensor a, Tensor b, Tensor scale_a, Tensor scale_b, Tensor? bias=None, *, ";
-  define("scaled_mm" + scaled_inputs + "ScalarType? out_dtype=None, bool fast_accumulate=False", ") -> Tensor");
+  define("scaled_mm" + scaled_inputs + "ScalarType? out_dtype=None, bool fast_accumulate=False",
+         ") -> Tensor");
 
   // The flag `wide` replaces out_dtype, which has at most two valid values, because the AOTInductor
   // runtime of PyTorch 2.11 misreads a packaged ScalarType argument as another dtype.
@@ -80,7 +81,8 @@ TORCH_LIBRARY(tcmm, library) {
       "_expert_gate(Tensor x, Tensor gate_up_weight, Tensor offs, Tensor rows, *, str activation, "
       "bool keep=False",
       ") -> (Tensor, Tensor)");
-  define("_scaled_product" + scaled_inputs + "str dtype=\"bfloat16\", bool fast_accumulate=False", ") -> Tensor");
+  define("_scaled_product" + scaled_inputs + "str dtype=\"bfloat16\", bool fast_accumulate=False",
+         ") -> Tensor");
   define(
       "_packed_product(Tensor x, Tensor codes, Tensor scales, Tensor? bias=None, *, str format, "
       "int out_features, int in_features, int? group_size, int layout, str? activation=None, "
@@ -203,7 +205,8 @@ Tensor experts(const Tensor& x, const Tensor& gate_up_weight, const Tensor& down
 }
 
 Tensor scaled_mm(const Tensor& a, const Tensor& b, const Tensor& scale_a, const Tensor& scale_b,
-                 const OptionalTensor& bias, OptionalDtype out_dtype, bool fast_accumulate, const CallOptions& options) {
+                 const OptionalTensor& bias, OptionalDtype out_dtype, bool fast_accumulate,
+                 const CallOptions& options) {
   static const Operator<Tensor, const Tensor&, const Tensor&, const Tensor&, const Tensor&,
                         const OptionalTensor&, OptionalDtype, bool>
       op("tcmm::scaled_mm");

@@ -22,7 +22,9 @@ std::optional<Scale> scale_of(const Tensor& scale, const Tensor& operand, int64_
                                                    : Code::E4M3};
 }
 
-bool varies_along(const Tensor& scale, int64_t dim) { return scale.dim() == 2 && scale.size(dim) > 1; }
+bool varies_along(const Tensor& scale, int64_t dim) {
+  return scale.dim() == 2 && scale.size(dim) > 1;
+}
 
 }  // namespace
 
@@ -42,7 +44,12 @@ std::optional<Outcome> run_on_codes(const ScaledCall& scaled, const Checked& che
   if (checked.reads_addend)
     problem.epilogue.addend = broadcast_matrix(call.addend, to_dtype(call.addend.scalar_type()));
   const bool varies_along_k = varies_along(scaled.scale_a, 1) || varies_along(scaled.scale_b, 0);
-  const ScaledProblem whole{problem, *a_scale, *b_scale, varies_along_k, scaled.fast_accumulate, scaled.scale_b.numel() > 1};
+  const ScaledProblem whole{problem,
+                            *a_scale,
+                            *b_scale,
+                            varies_along_k,
+                            scaled.fast_accumulate,
+                            scaled.scale_b.numel() > 1};
   const std::optional<Plan> plan =
       plan_and_launch([&](const Gpu& gpu) { return plan_scaled(whole, gpu); }, out.get_device());
   if (!plan) return std::nullopt;

@@ -38,8 +38,9 @@ void check_scale(const Tensor& scale, const char* name, const Tensor& operand, c
   const c10::SymInt rows = operand.sym_size(0);
   const c10::SymInt columns = operand.sym_size(1);
   refuse(name, " is ", dtype_name(scale.scalar_type()), " of shape ", scale.sym_sizes(),
-         ", but for an operand of shape ", operand.sym_sizes(), " it must be float32, of shape [] or [1 or ",
-         rows, " or ", blocks_in(rows), ", 1 or ", columns, " or ", blocks_in(columns),
+         ", but for an operand of shape ", operand.sym_sizes(),
+         " it must be float32, of shape [] or [1 or ", rows, " or ", blocks_in(rows), ", 1 or ",
+         columns, " or ", blocks_in(columns),
          "]: along each dimension one entry, one for each line, or one for each 128 lines");
 }
 
@@ -49,9 +50,10 @@ ScalarType result_dtype_named(std::string_view name) {
   return *found;
 }
 
-Tensor scaled_product(const Tensor& a, const Tensor& b, const Tensor& scale_a, const Tensor& scale_b,
-                      const OptionalTensor& bias, std::string_view dtype, bool fast_accumulate,
-                      OptionalName precision, OptionalName kernel, OptionalFlag batch_invariant) {
+Tensor scaled_product(const Tensor& a, const Tensor& b, const Tensor& scale_a,
+                      const Tensor& scale_b, const OptionalTensor& bias, std::string_view dtype,
+                      bool fast_accumulate, OptionalName precision, OptionalName kernel,
+                      OptionalFlag batch_invariant) {
   const ScaledCall scaled{{.a = a,
                            .b = b,
                            .addend = or_undefined(bias),
@@ -73,9 +75,10 @@ Tensor scaled_product(const Tensor& a, const Tensor& b, const Tensor& scale_a, c
   return out;
 }
 
-Tensor scaled_operator(const Tensor& a, const Tensor& b, const Tensor& scale_a, const Tensor& scale_b,
-                       const OptionalTensor& bias, OptionalDtype out_dtype, bool fast_accumulate,
-                       OptionalName precision, OptionalName kernel, OptionalFlag batch_invariant) {
+Tensor scaled_operator(const Tensor& a, const Tensor& b, const Tensor& scale_a,
+                       const Tensor& scale_b, const OptionalTensor& bias, OptionalDtype out_dtype,
+                       bool fast_accumulate, OptionalName precision, OptionalName kernel,
+                       OptionalFlag batch_invariant) {
   static const auto handle = find_operator<decltype(scaled_product)>("tcmm::_scaled_product");
   const ScalarType dtype = out_dtype.value_or(at::kBFloat16);
   check_is_one_of(kResultDtypes, dtype, "out_dtype");
@@ -92,7 +95,8 @@ Checked check_scaled(const ScaledCall& scaled) {
   check_is_one_of(kCodeDtypes, call.a.scalar_type(), "a");
   check_is_one_of(kCodeDtypes, call.b.scalar_type(), "b");
   if (call.a.dim() != 2 || call.b.dim() != 2)
-    refuse("a scaled product takes two matrices, but got shapes ", call.a.sym_sizes(), " and ", call.b.sym_sizes());
+    refuse("a scaled product takes two matrices, but got shapes ", call.a.sym_sizes(), " and ",
+           call.b.sym_sizes());
   Checked checked{.shape = product_shape(call),
                   .out_dtype = call.out_dtype.value_or(at::kBFloat16),
                   .reads_addend = call.addend.defined(),

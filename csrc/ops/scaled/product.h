@@ -20,12 +20,8 @@ struct ScaledCall {
 /// Sizes may be symbolic.
 Checked check_scaled(const ScaledCall& scaled);
 
-/// A checked scale of one element becomes 1 x 1.
-inline Tensor as_matrix(const Tensor& scale) {
-  return scale.dim() == 2 ? scale : scale.reshape({1, 1});
-}
-
-/// Runs a checked call on 8-bit tensor cores. Returns nothing, having written nothing, if it cannot.
+/// Runs a checked call on 8-bit tensor cores. Returns nothing, having written nothing, if it
+/// cannot.
 std::optional<Outcome> run_on_codes(const ScaledCall& scaled, const Checked& checked,
                                     const Tensor& out);
 

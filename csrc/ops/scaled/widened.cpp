@@ -9,7 +9,7 @@ namespace {
 
 /// The scale with an entry for each line in place of one for each block, so that it broadcasts.
 Tensor for_each_line(const Tensor& given, const Tensor& operand) {
-  Tensor scale = as_matrix(given);
+  Tensor scale = given.dim() == 2 ? given : given.reshape({1, 1});
   for (const int64_t dim : {0, 1}) {
     const int64_t size = operand.size(dim);
     if (scale.size(dim) != 1 && scale.size(dim) != size)

@@ -52,7 +52,8 @@ struct Candidate {
 
   /// The time to read each operand once and write the output.
   double dram() const {
-    const double share = config.math == Math::ScaledFp16 || config.facts().casts(task.dtype) ? 0.5 : 1;
+    const double share =
+        config.math == Math::ScaledFp16 || config.facts().casts(task.dtype) ? 0.5 : 1;
     return share * (a_megabytes() + b_megabytes()) * model.common.dram_read +
            out_megabytes(task.out_dtype) * model.common.dram_write;
   }

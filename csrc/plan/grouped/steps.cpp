@@ -17,7 +17,7 @@ Steps lay_out_grouped(const Pass& pass, void* workspace) {
                        .a = pass.a,
                        .b = pass.b,
                        .output = output_of(problem)},
- .up = pass.up};
+              .up = pass.up};
   GroupTable& table = steps.groups;
   table.schedule = GroupedSchedule(pass.groups, grouped_shape(pass), pass.choice.config().swaps());
   steps.gemm.stream = StreamK(int64_t{table.schedule.items()} * pass.choice.cluster_size());

@@ -46,7 +46,8 @@ void add_copies(const Pass& pass, Clauses& clauses) {
   const Config& config = pass.choice.config();
   const bool cuts = config.facts().always_cuts(pass.task.dtype);
   clauses.add_if(
-      cuts, config.math == Math::Fp8 ? "the operands are first scaled and rounded to fp8" : config.math == Math::ScaledFp16
+      cuts, config.math == Math::Fp8 ? "the operands are first scaled and rounded to fp8"
+            : config.math == Math::ScaledFp16
                 ? "both operands are first scaled to float16, unless their range needs true TF32"
                 : "both operands are first cut into narrower pieces");
   const bool swapped = pass.problem.transposed;
@@ -85,11 +86,11 @@ std::string reason_for(const Plan& plan, const Pass& pass, Precision precision) 
   const Config& config = pass.choice.config();
   Clauses clauses(why_chosen(plan, pass));
   const bool serves_mode =
- options.precision == Precision::Fp8 ? is_half(task.dtype) : task.dtype == Dtype::F32;
+      options.precision == Precision::Fp8 ? is_half(task.dtype) : task.dtype == Dtype::F32;
   clauses.add_if(serves_mode && precision != options.precision, "ieee runs because ",
                  name_of(options.precision),
                  plan.gpu.has_hopper_code && !options.kernel &&
- !(options.batch_invariant && is_half(task.dtype))
+                         !(options.batch_invariant && is_half(task.dtype))
                      ? " would be no faster at this size"
                      : " is not available with this kernel, GPU and options");
   clauses.add_if(find_measured(plan.main.task, plan.gpu) && !tuning_of(plan.main.task, plan.gpu),

@@ -48,7 +48,8 @@ Report report(const Plan& plan) {
   };
   if (copies(pass, true) || (plan.up && copies(*plan.up, true))) result.copies.emplace_back("a");
   if (copies(pass, false)) result.copies.emplace_back("b");
-  if (plan.up ? copies(*plan.up, false) : pass.problem.gated && choice.copy_b) result.copies.emplace_back("up");
+  if (plan.up ? copies(*plan.up, false) : pass.problem.gated && choice.copy_b)
+    result.copies.emplace_back("up");
   return result;
 }
 

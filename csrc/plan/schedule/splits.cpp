@@ -9,7 +9,8 @@
 namespace tcmm {
 namespace {
 
-/// For wider floats and for integers, copies and partial sums together stay within 1.6 times the operands.
+/// For wider floats and for integers, copies and partial sums together stay within 1.6 times the
+/// operands.
 int64_t split_budget(const Task& task, const Choice& choice) {
   if (is_half(task.dtype) || task.dtype == Dtype::Code8) return kMaxSplitBytes;
   const auto rows = static_cast<double>(task.a_matrices * task.m + task.b_matrices * task.n);

@@ -28,10 +28,10 @@ struct Reduction {
 struct Steps {
   Copy a_copy;
   Copy b_copy;
-  Casts casts;  ///< In place of the copies
+  Casts casts;                       ///< In place of the copies
   std::optional<Reduction> prefill;  ///< Copies the addend to the output, where cuBLAS reads it
   Gemm gemm;                         ///< Not run when K is 0
-  Operand up;  ///< Of a gated GEMM
+  Operand up;                        ///< Of a gated GEMM
   Scales scales;
   CublasCalls cublas;
   std::optional<Reduction> reduction;

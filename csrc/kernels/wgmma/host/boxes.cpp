@@ -138,7 +138,8 @@ void describe_slope(const Pass& pass, Params& params) {
 
 }  // namespace
 
-void describe_loads(const Pass& pass, const Operand& up, const SharedLayout& layout, Params& params) {
+void describe_loads(const Pass& pass, const Operand& up, const SharedLayout& layout,
+                    Params& params) {
   const Problem& problem = pass.problem;
   const Task& task = pass.task;
   const Config& config = pass.choice.config();
@@ -187,7 +188,8 @@ void describe_packed_loads(const Pass& pass, Params& params) {
   params.loaded_bytes = box_rows * tile.k * 2;
   params.packed = pass.packed;
   params.weight_policy = is_read_once ? kEvictFirst : kEvictNormally;
-  params.prefetched_tiles = static_cast<int>(kPrefetchedBytes / pass.packed.parts[0].code_bytes(tile.k));
+  params.prefetched_tiles =
+      static_cast<int>(kPrefetchedBytes / pass.packed.parts[0].code_bytes(tile.k));
 }
 
 void describe_stores(const Pass& pass, Params& params) {

@@ -7,7 +7,8 @@
 namespace tcmm::wgmma {
 
 /// Makes the operands' tensor maps, and gives each block of a cluster its boxes of a stage.
-void describe_loads(const Pass& pass, const Operand& up, const SharedLayout& layout, Params& params);
+void describe_loads(const Pass& pass, const Operand& up, const SharedLayout& layout,
+                    Params& params);
 
 /// The same for a packed weight, which needs no map.
 void describe_packed_loads(const Pass& pass, Params& params);

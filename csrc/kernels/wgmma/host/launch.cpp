@@ -48,7 +48,8 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
       .groups = steps.groups,
       .fitted_box_rows = fitted_box_rows(choice),
       .scales = steps.scales,
-      .scales_offset = staging_offset + 4 * consumer_warpgroups(choice.config()) * kStagingBytesPerWarp,
+      .scales_offset =
+          staging_offset + 4 * consumer_warpgroups(choice.config()) * kStagingBytesPerWarp,
       .scale_slot_bytes = layout.scale_bytes};
   if (choice.config().load == Load::Tma) describe_loads(pass, steps.up, layout, params);
   if (choice.config().load == Load::Packed) {

@@ -20,15 +20,18 @@ class Loader<Load::Packed, C> {
   static TCMM_DEVICE void produce(const Params& params, Ring ring, int warp) {
     const Gemm& gemm = params.gemm;
     if (warp >= kFullArrivals) return Barriers::wait_until_ready(1);
-    if (elect_one()) {
-      warp == 0 ? prefetch_map(params.input_maps[kOperandA])
-                : prefetch_weight(params, work_at<C>(gemm, blockIdx.x));
-    }
-    Barriers::wait_until_ready(1);
-    wait_for_previous_kernel();
+    bool started = false;
     for (uint32_t item = blockIdx.x; item < gemm.stream.items(); item = item_after<C>(gemm, item)) {
       const Work work = work_at<C>(gemm, item);
-      warp == 0 ? load_rows(params, work, ring) : load_weight(params, work, ring);
+      const PackedWeight weight = band_of(params.packed, work);
+      // Waiting only now lets the first tile's index arithmetic overlap the previous kernel.
+      if (!cuda::std::exchange(started, true)) {
+        if (elect_one())
+          warp == 0 ? prefetch_map(params.input_maps[kOperandA]) : prefetch(params, weight, work);
+        Barriers::wait_until_ready(1);
+        wait_for_previous_kernel();
+      }
+      warp == 0 ? load_rows(params, work, ring) : load_weight(params, weight, work, ring);
     }
   }
 
@@ -48,13 +51,14 @@ class Loader<Load::Packed, C> {
   }
 
   static TCMM_DEVICE const char* scales_at(const PackedWeight& weight, int k) {
-    return static_cast<const char*>(weight.scales) + int64_t{k >> weight.group_bits} * PackedWeight::kGroupBytes;
+    return static_cast<const char*>(weight.scales) +
+           int64_t{k >> weight.group_bits} * PackedWeight::kGroupBytes;
   }
 
   /// The previous kernel may still be writing the weight, so it cannot be read yet. But L2 is
   /// coherent, so it can be brought there, which keeps DRAM busy from one layer to the next.
-  static TCMM_DEVICE void prefetch_weight(const Params& params, const Work& work) {
-    const PackedWeight weight = band_of(params.packed, work);
+  static TCMM_DEVICE void prefetch(const Params& params, const PackedWeight& weight,
+                                   const Work& work) {
     const int k_tiles = min(work.k_tiles, params.prefetched_tiles);
     const int first = work.k_begin * C::kTileK;
     const char* scales = scales_at(weight, first);
@@ -63,7 +67,8 @@ class Loader<Load::Packed, C> {
     const char* codes = codes_at(weight, work.k_begin * C::kTileK);
     const auto bytes = static_cast<int>(weight.code_bytes(C::kTileK));
 #pragma unroll 1
-    for (int tile = 0; tile < k_tiles; ++tile, codes += bytes) prefetch_bytes(codes, bytes, params.weight_policy);
+    for (int tile = 0; tile < k_tiles; ++tile, codes += bytes)
+      prefetch_bytes(codes, bytes, params.weight_policy);
   }
 
   static TCMM_DEVICE void load_rows(const Params& params, const Work& work, Ring& ring) {
@@ -82,8 +87,8 @@ class Loader<Load::Packed, C> {
     });
   }
 
-  static TCMM_DEVICE void load_weight(const Params& params, const Work& work, Ring& ring) {
-    const PackedWeight weight = band_of(params.packed, work);
+  static TCMM_DEVICE void load_weight(const Params& params, const PackedWeight& weight,
+                                      const Work& work, Ring& ring) {
     const auto code_bytes = static_cast<int>(weight.code_bytes(C::kTileK));
     const int scale_bytes = max(C::kTileK >> weight.group_bits, 1) * PackedWeight::kGroupBytes;
     const char* codes = codes_at(weight, work.k_begin * C::kTileK);
@@ -93,8 +98,8 @@ class Loader<Load::Packed, C> {
       if (elect_one()) {
         const uint32_t target = ring.address() + params.b_offset;
         load_bytes(codes, code_bytes, target, ring.full(), params.weight_policy);
-        load_bytes(scales_at(weight, k), scale_bytes,
-                   target + code_bytes, ring.full(), params.weight_policy);
+        load_bytes(scales_at(weight, k), scale_bytes, target + code_bytes, ring.full(),
+                   params.weight_policy);
         ring.full().arrive_expecting(code_bytes + scale_bytes);
       }
       codes += code_bytes;

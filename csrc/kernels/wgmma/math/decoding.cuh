@@ -5,8 +5,8 @@
 
 namespace tcmm::wgmma {
 
-/// A thread's share of a stage's weight, and the fragments that it makes of it for each half. It reads a
-/// scale and a zero for each `kGroup` k.
+/// A thread's share of a stage's weight, and the fragments that it makes of it for each half. It
+/// reads a scale and a zero for each `kGroup` k.
 template <class C, WeightFormat kFormat, bool kBfloat, int kGroup>
 class StageWeights {
  public:
@@ -16,10 +16,12 @@ class StageWeights {
     ring.wait_until_full();
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab)
-      load_shared_chunk(codes + slab * PackedWeight::kSlabBytes + threadIdx.x * kChunkBytes, &words_[4 * slab]);
+      load_shared_chunk(codes + slab * PackedWeight::kSlabBytes + threadIdx.x * kChunkBytes,
+                        &words_[4 * slab]);
 #pragma unroll
     for (int i = 0; i < C::kTileK / kGroup; ++i)
-      groups_[i] = load_shared_pair(scales + (i * kGroup >> params.packed.parts[0].group_bits) * PackedWeight::kGroupBytes);
+      groups_[i] = load_shared_pair(scales + (i * kGroup >> params.packed.parts[0].group_bits) *
+                                                 PackedWeight::kGroupBytes);
   }
 
   TCMM_DEVICE void decode(int half) {
@@ -40,9 +42,10 @@ class StageWeights {
 #pragma unroll
     for (int i = 0; i < kStepsPerHalf; ++i) {
       const int step = half * kStepsPerHalf + i;
-      const uint32_t box = chunk_of(stage) + step / kStepsPerBox * LoaderOf<C>::kBoxBytes / kChunkBytes;
-      wgmma_from_registers<kBfloat>(
-          accum[0], &fragments_[half][4 * i], describe_tile<true>(box, step % kStepsPerBox));
+      const uint32_t box =
+          chunk_of(stage) + step / kStepsPerBox * LoaderOf<C>::kBoxBytes / kChunkBytes;
+      wgmma_from_registers<kBfloat>(accum[0], &fragments_[half][4 * i],
+                                    describe_tile<true>(box, step % kStepsPerBox));
     }
     commit_wgmma_group();
   }
@@ -68,7 +71,8 @@ class Mainloop<Math::Decoding, C> {
       : params_(params), ring_(shared, params) {}
 
   template <class Store>
-  TCMM_DEVICE void multiply(Accumulators& accum, int k_tiles, const BatchIndex& /*batch*/, Store store) {
+  TCMM_DEVICE void multiply(Accumulators& accum, int k_tiles, const BatchIndex& /*batch*/,
+                            Store store) {
     store.prepare();
 #pragma unroll
     for (int i = 0; i < C::kTileM / 2; ++i) accum[0][i] = 0;
@@ -77,7 +81,8 @@ class Mainloop<Math::Decoding, C> {
                         [&](auto format, auto bfloat) __attribute__((always_inline)) {
                           // Only int4 with few rows is bound by the number of instructions.
                           if constexpr (format == WeightFormat::Int4 && C::kTileK == 128) {
-                            if (weight.group_bits >= 7) return sweep<format, bfloat, 128>(accum, k_tiles);
+                            if (weight.group_bits >= 7)
+                              return sweep<format, bfloat, 128>(accum, k_tiles);
                           }
                           sweep<format, bfloat, PackedWeight::kSmallestGroup>(accum, k_tiles);
                         });

@@ -18,6 +18,7 @@ TCMM_DEVICE void visit_fp8_input(const Scales& scales, Visitor visit) {
   });
 }
 
+/// Picks the loop for a call's formats and scales, and applies those that can wait for the end.
 template <class C>
 class Mainloop<Math::Fp8, C> {
  public:
@@ -41,7 +42,8 @@ class Mainloop<Math::Fp8, C> {
     if constexpr (kTakesCodes) {
       const Scaling scaling = params_.scales.scaling;
       if (scaling == Scaling::AfterSum) return sum_and_scale(totals, k_tiles, store);
-      if (C::kPromotesInHalves || scaling == Scaling::Blocks) return sum<Scaling::Blocks>(totals[0], k_tiles, store);
+      if (C::kPromotesInHalves || scaling == Scaling::Blocks)
+        return sum<Scaling::Blocks>(totals[0], k_tiles, store);
     }
     if constexpr (!C::kPromotesInHalves) sum<Scaling::Lines>(totals[0], k_tiles, store);
   }
@@ -84,12 +86,14 @@ class Mainloop<Math::Fp8, C> {
     const Scales& scales = params_.scales;
     if constexpr (kScaling == Scaling::Lines) {
       if (!kTakesCodes || scales.span_bits > 0)
-        return SpanLoop<C, MmaInput::E4M3, kScaling>(params_, stages_, totals).template run<true>(begin, count);
+        return SpanLoop<C, MmaInput::E4M3, kScaling>(params_, stages_, totals)
+            .template run<true>(begin, count);
     }
     if constexpr (kTakesCodes) {
       if (scales.a.code == Code::Int8) {
         constexpr bool kLongSpans = kScaling == Scaling::AfterSum && !C::kPromotesInHalves;
-        return SpanLoop<C, MmaInput::S8, kScaling>(params_, stages_, totals).template run<kLongSpans>(begin, count);
+        return SpanLoop<C, MmaInput::S8, kScaling>(params_, stages_, totals)
+            .template run<kLongSpans>(begin, count);
       }
       visit_fp8_input(scales, [&](auto input) __attribute__((always_inline)) {
         SpanLoop<C, input, kScaling>(params_, stages_, totals).template run<false>(begin, count);

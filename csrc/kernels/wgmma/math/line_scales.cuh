@@ -29,7 +29,8 @@ class LineScales {
     const auto of = [](const Scale& scale, int rows) {
       return [&scale, rows](int row) {
         const Matrix& factors = scale.factors;
-        return elements<float>(factors)[(min(row, rows - 1) >> scale.row_bits) * factors.row_stride];
+        return elements<float>(
+            factors)[(min(row, rows - 1) >> scale.row_bits) * factors.row_stride];
       };
     };
     fetch(at, of(params.scales.a, params.gemm.output.m), of(params.scales.b, params.gemm.output.n));
@@ -50,8 +51,8 @@ class LineScales {
 #pragma unroll
     for (int i = 0; i < C::kTileN / 4; ++i) {
       const int group = i / 2;
-      const float column = __shfl_sync(kAllLanes, factor(columns_[group / 4]),
-                                       group % 4 * 8 + lane % 4 * 2 + i % 2);
+      const float column =
+          __shfl_sync(kAllLanes, factor(columns_[group / 4]), group % 4 * 8 + lane % 4 * 2 + i % 2);
 #pragma unroll
       for (int row = 0; row < 2 * C::kRowBlocks; ++row) {
         float& sum = accum[row / 2][4 * group + row % 2 * 2 + i % 2];
@@ -72,7 +73,8 @@ template <class C>
 TCMM_DEVICE void undo_copy_scales(const Params& params, const Position& at,
                                   typename C::Accumulators& accum) {
   const auto largest_in = [&](const Copy& copy) {
-    return [&](int row) { return copy.ranges_of(at.batch)[min(row, copy.source.rows - 1)].largest; };
+    return
+        [&](int row) { return copy.ranges_of(at.batch)[min(row, copy.source.rows - 1)].largest; };
   };
   LineScales<C> scales;
   scales.fetch(at, largest_in(params.a_copy), largest_in(params.b_copy));

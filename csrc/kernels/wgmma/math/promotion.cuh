@@ -42,13 +42,15 @@ class Promotion {
           total += sum;
         } else {
           // One scale may be huge where the other is tiny, so the sum takes them together.
-          const float of_column = kScaling == Scaling::Blocks
-                                      ? groups_[column / Slot::kGroupColumns]
-                                      : __uint_as_float(chunks_[group % kChunksAhead][i / 4 * 2 + i % 2]);
+          const float of_column =
+              kScaling == Scaling::Blocks
+                  ? groups_[column / Slot::kGroupColumns]
+                  : __uint_as_float(chunks_[group % kChunksAhead][i / 4 * 2 + i % 2]);
           total = multiply_add(sum, multiply(of_row, of_column), total);
         }
       }
-      if (kScaling == Scaling::Lines && group + kChunksAhead < kCount / 8) read_columns(group + kChunksAhead);
+      if (kScaling == Scaling::Lines && group + kChunksAhead < kCount / 8)
+        read_columns(group + kChunksAhead);
     }
     // Or the compiler may put these additions after the wgmma that overwrites the sums.
     pin(totals);
@@ -57,7 +59,8 @@ class Promotion {
  private:
   using Slot = ScaleSlot<C>;
 
-  /// wgmma keeps shared memory busy, so the columns' scales are read well before their use.
+  /// wgmma keeps shared memory busy, so the columns' scales are read well before their use. A
+  /// wide tile has few registers for that.
   static constexpr int kChunksAhead = C::kTileN <= 64 ? C::kTileN / 16 : C::kTileN / 64;
 
   TCMM_DEVICE void read_columns(int group) {

@@ -43,7 +43,8 @@ TCMM_DEVICE bool is_plainly_right(float sum, const RowScaling& row, const RowSca
 
 /// The full test, which clears all that the quick one does.
 template <Math kMath>
-TCMM_DEVICE bool is_right(float sum, const RowScaling& row, const RowScaling& column, float safe_term) {
+TCMM_DEVICE bool is_right(float sum, const RowScaling& row, const RowScaling& column,
+                          float safe_term) {
   // The sum is then NaN too, as it would be in fp32.
   if (isnan(row.largest) || isnan(column.largest)) return true;
   const float loss = fminf(rough_loss(row, column), column.most_loss) +

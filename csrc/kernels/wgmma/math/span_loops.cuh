@@ -3,7 +3,8 @@
 #include "kernels/wgmma/math/promotion.cuh"
 #include "kernels/wgmma/math/stage_reader.cuh"
 
-// Loops over K that promote each span. Each has its own way to keep the tensor cores busy meanwhile.
+// Loops over K that promote each span. Each has its own way to keep the tensor cores busy
+// meanwhile.
 namespace tcmm::wgmma {
 
 /// With two warpgroups, each starts a span only once the other is well into its own.
@@ -49,7 +50,9 @@ class SpanLoop {
 
   TCMM_DEVICE void issue(Sums& sums, bool keep, int part = 0) const {
     begin_wgmma_group();
-    stages_.template issue<kInput>(sums, ring_.chunks(), ring_.chunks() + part * kPartColumns * kLineBytes / kChunkBytes, keep);
+    stages_.template issue<kInput>(sums, ring_.chunks(),
+                                   ring_.chunks() + part * kPartColumns * kLineBytes / kChunkBytes,
+                                   keep);
     commit_wgmma_group();
   }
 

@@ -23,8 +23,8 @@ struct WarpSchedule<KernelSchedule::Cooperative, C> {
   template <class AnyWork>
   static TCMM_DEVICE void multiply(const Params& /*params*/, const Barriers& /*barriers*/,
                                    MainloopOf<C>& mainloop, TileStoreOf<C>& store,
-                                   typename C::Accumulators& accum, const AnyWork& work, const Position& at,
-                                   uint32_t wave) {
+                                   typename C::Accumulators& accum, const AnyWork& work,
+                                   const Position& at, uint32_t wave) {
     StoreOfTile tile{store, at, wave == 0};
     if constexpr (!C::kGrouped) tile.k_begin = work.k_begin;
     mainloop.multiply(accum, work.k_tiles, at.batch, tile);

@@ -22,8 +22,8 @@ struct WarpSchedule<KernelSchedule::PingPong, C> {
   template <class AnyWork>
   static TCMM_DEVICE void multiply(const Params& params, const Barriers& barriers,
                                    MainloopOf<C>& mainloop, TileStoreOf<C>& store,
-                                   typename C::Accumulators& accum, const AnyWork& work, const Position& at,
-                                   uint32_t wave) {
+                                   typename C::Accumulators& accum, const AnyWork& work,
+                                   const Position& at, uint32_t wave) {
     // K is never split, so the other warpgroup's tile took as many stages as this one. Groups
     // differ, and their consumer skips each tile itself.
     if (!C::kGrouped && wave > 0) mainloop.skip(work.k_tiles);

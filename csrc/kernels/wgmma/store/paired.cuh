@@ -4,8 +4,8 @@
 
 namespace tcmm::wgmma {
 
-/// A bias and an activation, into half precision, for a packed weight. Its layout gives a thread two
-/// adjacent columns, and so gives a warp whole sectors, which need no staging.
+/// A bias and an activation, into half precision, for a packed weight. Its layout gives a thread
+/// two adjacent columns, and so gives a warp whole sectors, which need no staging.
 template <class C>
 class TileStore<Store::Paired, C> {
  public:

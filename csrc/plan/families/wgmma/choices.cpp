@@ -35,8 +35,10 @@ void add_splits(const Task& task, const Gpu& gpu, const Choice& unsplit,
   if (can_split_in_cluster(config) && unsplit.multicast.blocks() == 1)
     add_cluster_splits(task, gpu, unsplit, choices);
   if (can_stream_k(config)) add_stream_k(task, gpu, unsplit, choices);
-  // The reduction kernel cannot unscale or repair a sum, and a paired store cannot write a partial one.
-  if (!config.facts().scales_rows() && config.store != Store::Paired) add_workspace_splits(task, gpu, unsplit, choices);
+  // The reduction kernel cannot unscale or repair a sum, and a paired store cannot write a partial
+  // one.
+  if (!config.facts().scales_rows() && config.store != Store::Paired)
+    add_workspace_splits(task, gpu, unsplit, choices);
 }
 
 /// Gives a swapped tile the least height that needs no more waves than the tallest does, plus

@@ -25,11 +25,11 @@ struct Costs {
   double transposed_box = 0.1113;   ///< An SM's time to transpose a box of TF32
   double transposing = 0.1426;      ///< The latency of a step that transposes any
   double transposed_box_alone = 0.1211;  ///< Added to that for each box
-  double block_scales = 0.04;  ///< Extra time of an 8-bit step with a scale for each block
-  double line_scales = 0.5;  ///< The same with a scale for each column
-  double cast_spans = 0.05;  ///< The same with the spans of precision="fp8"
-  double scale_step = 0.16;  ///< The time to load a step's scales
-  double scale_row = 0.1;  ///< Added to that for each 128 of them
+  double block_scales = 0.02016;  ///< Extra time of an 8-bit step with a scale for each block
+  double line_scales = 0.2247;    ///< The same with a scale for each column
+  double cast_spans = 0.09175;    ///< The same with the spans of precision="fp8"
+  double scale_step = 0.1381;     ///< The time to load a step's scales
+  double scale_row = 0.01564;     ///< Added to that for each 128 of them
 
   // How far out of step the blocks of a GPC run. At 0, all their reads of a line would be merged.
   double drift_blocked = 0.03824;   ///< A blocked raster whose 4x4 groups of tiles are all full
@@ -51,16 +51,17 @@ struct Costs {
   double cluster_tile = 1.376;       ///< For each 128 x 128 accumulators that a block sends
 
   // For a packed weight.
-  double packed_read = 0.35;  ///< For each megabyte of its codes
-  double packed_bytes = 0.1;  ///< Added for each 128 k if they have 8 bits
-  double packed_late_start = 0.2;  ///< Added when the next kernel has no room to set up early
-  double packed_crowding = 0.6;  ///< Extra blocks on the busiest SM, when clusters have room to spare
-  double packed_cluster = 0.3;  ///< To add up the splits of K in a cluster
-  double packed_cluster_rank = 0.06;  ///< For each block of that cluster
-  double packed_cluster_tile = 1.4;  ///< For each 128 x 128 accumulators of a tile
-  double packed_stream = 1.3;  ///< To join the parts of a tile that stream-K has cut
-  double packed_stream_part = 1.4;  ///< For each 128 x 128 accumulators of each of those parts
-  double packed_fillers = 0.5;  ///< Extra time of that if some blocks take several parts
+  double packed_read = 0.1674;        ///< For each megabyte of its codes
+  double packed_bytes = 0.03191;      ///< Added for each 128 k if they have 8 bits
+  double packed_late_start = 0.4206;  ///< Added when the next kernel has no room to set up early
+  double packed_crowding =
+      0.503;  ///< Extra blocks on the busiest SM, when clusters have room to spare
+  double packed_cluster = 0.0319;        ///< To add up the splits of K in a cluster
+  double packed_cluster_rank = 0.09534;  ///< For each block of that cluster
+  double packed_cluster_tile = 1.451;    ///< For each 128 x 128 accumulators of a tile
+  double packed_stream = 0.938;          ///< To join the parts of a tile that stream-K has cut
+  double packed_stream_part = 1.391;     ///< For each 128 x 128 accumulators of each of those parts
+  double packed_fillers = 0.1519;        ///< Extra time of that if some blocks take several parts
 };
 
 /// A step is one K tile. A store path that the configuration does not have costs 0.
@@ -116,21 +117,22 @@ constexpr PerConfig<ConfigCosts, in_family<Family::Wgmma>> kConfigCosts{{
     {"wgmma_sloping_128x128", {1.51, 0.3361, 0.1107, 0.06006, 2.5, 0}},
     {"wgmma_sloping_128x192", {2.083, 0.2485, 0.4892, 0.0001322, 3.5, 0}},
     {"wgmma_exponential", {2.083, 0.2485, 0.4892, 0.0001322, 1.517, 0}},
-    {"wgmma_fp8_64x32", {0.9885, 0.04826, 0.0954, 0.011, 0.5025, 0.8726}},
-    {"wgmma_fp8_64x64", {0.9864, 8.539e-05, 0.09297, 0.01352, 0.6143, 1.417}},
-    {"wgmma_fp8_128x64", {1.461, 0.07022, 0.1561, 0.03626, 0.523, 1.465}},
-    {"wgmma_fp8_128x128", {1.458, 0.2638, 0.3349, 0.07279, 0.7704, 2.578}},
-    {"wgmma_fp8_128x192", {2.223, 0.4169, 0.5013, 0.01514, 0.8709, 3.453}},
-    {"wgmma_fp8_128x256", {2.818, 0.6434, 0.5405, 0.0004436, 1.09, 4.737}},
-    {"wgmma_fp8_activating", {2.223, 0.4169, 0.5013, 0.01514, 0.8709, 3.453}},
-    {"wgmma_fp8_gated", {2.223, 0.4169, 0.5013, 0.01514, 0.8709, 3.453}},
-    {"wgmma_fp8_fast", {2.818, 0.6434, 0.5405, 0.0004436, 1.09, 4.737}},
-    {"wgmma_packed_16", {2, 0.28, 0.31, 0.1, 0.2, 0}},
-    {"wgmma_packed_32", {2, 0.31, 0.34, 0.15, 0.3, 0}},
-    {"wgmma_packed_64", {2.2, 0, 0.42, 0.3, 0.5, 0}},
-    {"wgmma_packed_128", {2.2, 0, 0.33, 0.3, 1, 0}},
-    {"wgmma_packed_192", {2.4, 0, 0.45, 0.45, 1.4, 0}},
-    {"wgmma_packed_256", {2.6, 0, 0.59, 0.58, 1.8, 0}},
+    {"wgmma_fp8_64x32", {1.163, 0.01859, 0.08471, 0.005887, 0.9308, 0.8899}},
+    {"wgmma_fp8_64x64", {1.012, 8.538e-05, 0.1185, 0.002665, 1.047, 1.67}},
+    {"wgmma_fp8_128x64", {1.002, 0.07027, 0.2097, 0.01214, 1.005, 1.381}},
+    {"wgmma_fp8_128x128", {1.946, 0.2152, 0.3301, 0.03162, 1.467, 2.632}},
+    {"wgmma_fp8_128x192", {2.481, 0.3644, 0.5173, 0.01445, 1.512, 3.374}},
+    {"wgmma_fp8_128x256", {2.959, 0.4832, 0.6387, 0.000444, 1.961, 4.737}},
+    {"wgmma_fp8_activating", {1.72, 0.4767, 0.477, 0.0156, 1.003, 3.453}},
+    {"wgmma_fp8_gated", {0.8997, 0.3407, 0.4737, 0.01536, 0.8943, 3.453}},
+    {"wgmma_fp8_fast", {3.578, 0.6612, 0.5213, 0.0004437, 1.129, 4.737}},
+    {"wgmma_packed_16", {1.427, 0.3813, 0.3302, 0.1001, 0.6351, 0}},
+    {"wgmma_packed_32", {1.702, 0.4002, 0.3627, 0.1551, 0.7788, 0}},
+    {"wgmma_packed_64", {2.075, 0, 0.4347, 0.3582, 1.143, 0}},
+    {"wgmma_packed_96", {2.4, 0, 0.53, 0.45, 1.2, 0}},
+    {"wgmma_packed_128", {2.732, 0, 0.332, 0.2838, 1.255, 0}},
+    {"wgmma_packed_192", {3.587, 0, 0.4321, 0.4097, 1.159, 0}},
+    {"wgmma_packed_256", {4.119, 0, 0.5775, 0.5435, 1.538, 0}},
 }};
 // clang-format on
 

@@ -16,17 +16,17 @@ class Estimate : Candidate {
 
   double total() const {
     const auto [a_neighbours, b_neighbours] = neighbours();
-    TileWork work{
-        .items = items_,
-        .steps = steps(),
-        .a = load(task.m, choice.tile_rows(), task.a, choice.copy_a, choice.multicast.n,
-                  a_neighbours),
-        .b = load(task.n * (task.gated ? 2 : 1), config.tile.n, task.b, choice.copy_b,
-                  choice.multicast.m, b_neighbours),
-        .step = own_.step * height() * promotion() * unaligned_factor(*this, costs_.realign, costs_.realign) +
-                transposed_boxes() * costs_.transposed_box,
-        .step_energy = own_.step_energy * height(),
-        .store = store()};
+    TileWork work{.items = items_,
+                  .steps = steps(),
+                  .a = load(task.m, choice.tile_rows(), task.a, choice.copy_a, choice.multicast.n,
+                            a_neighbours),
+                  .b = load(task.n * (task.gated ? 2 : 1), config.tile.n, task.b, choice.copy_b,
+                            choice.multicast.m, b_neighbours),
+                  .step = own_.step * height() * promotion() *
+                              unaligned_factor(*this, costs_.realign, costs_.realign) +
+                          transposed_boxes() * costs_.transposed_box,
+                  .step_energy = own_.step_energy * height(),
+                  .store = store()};
     work.step_alone = step_alone(work.a.megabytes() + work.b.megabytes());
     if (config.load == Load::Tma) {
       work.queueing =
@@ -141,7 +141,8 @@ class Estimate : Candidate {
     const double transposing =
         boxes == 0 ? 0 : costs_.transposing + boxes * costs_.transposed_box_alone;
     const bool scales_each = task.scaling == Scaling::Blocks || task.scaling == Scaling::Lines;
-    const double scaling = scales_each ? costs_.scale_step + costs_.scale_row * layout.scale_bytes / 512 : 0;
+    const double scaling =
+        scales_each ? costs_.scale_step + costs_.scale_row * layout.scale_bytes / 512 : 0;
     return slowest({multiplying, latency / layout.stages, loading, transposing, scaling});
   }
 

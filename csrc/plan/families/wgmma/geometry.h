@@ -109,7 +109,9 @@ inline SharedLayout packed_layout(const Task& task, const Choice& choice, const 
   const int stage_bytes = a_lines * kLineBytes + tile.n * tile.k * bits_of(task.weight_format) / 8 +
                           tile.k / PackedWeight::kSmallestGroup * PackedWeight::kGroupBytes;
   const int budget = shared_budget(gpu, choice.blocks_per_sm) - kBarrierBytes;
-  return {.a_rows = a_lines, .stage_bytes = stage_bytes, .stages = std::min(budget / stage_bytes, kMaxStages)};
+  return {.a_rows = a_lines,
+          .stage_bytes = stage_bytes,
+          .stages = std::min(budget / stage_bytes, kMaxStages)};
 }
 
 inline SharedLayout shared_layout(const Task& task, const Choice& choice, const Gpu& gpu) {

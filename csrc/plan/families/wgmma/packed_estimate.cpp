@@ -21,7 +21,8 @@ double packed_microseconds(const Candidate& candidate) {
   double joining = 0;
   if (choice.split_k == SplitK::Stream) {
     const StreamK stream = stream_k_of(task, choice, gpu);
-    tiles_per_sm = (product(items / blocks) + stream.longest_part() / steps) * choice.blocks_per_sm;
+    const int64_t whole_waves = items / blocks;
+    tiles_per_sm = (product(whole_waves) + stream.longest_part() / steps) * choice.blocks_per_sm;
     const bool has_fillers = stream.parts() * stream.cut_tiles() > blocks;
     joining = (costs.packed_stream + costs.packed_stream_part * stream.parts() * accumulators) *
               (has_fillers ? 1 + costs.packed_fillers : 1);
@@ -30,14 +31,18 @@ double packed_microseconds(const Candidate& candidate) {
               costs.packed_cluster_tile * accumulators;
   }
   // With room to spare, some SMs get a second block while others have none.
-  const bool has_room = items <= gpu.sm_count && choice.blocks_per_sm > 1 && choice.split_k != SplitK::Stream;
-  if (has_room) tiles_per_sm += choice.splits > 1 ? costs.packed_crowding * product(items) / gpu.sm_count : 0;
+  const bool has_room =
+      items <= gpu.sm_count && choice.blocks_per_sm > 1 && choice.split_k != SplitK::Stream;
+  if (has_room && choice.splits > 1)
+    tiles_per_sm += costs.packed_crowding * product(items) / gpu.sm_count;
 
   const bool shares_sm = choice.blocks_per_sm > 1 && tiles_per_sm > 1;
-  const double step = (shares_sm ? own.step : own.step_alone) +
-                      (bits_of(task.weight_format) == 8 ? costs.packed_bytes * config.tile.k / 128 : 0);
+  const double step =
+      (shares_sm ? own.step : own.step_alone) +
+      (bits_of(task.weight_format) == 8 ? costs.packed_bytes * config.tile.k / 128 : 0);
   const double energy = product(items, steps) / gpu.sm_count * own.step_energy;
-  const double dram = candidate.b_megabytes() * bits_of(task.weight_format) / 16 * costs.packed_read;
+  const double dram =
+      candidate.b_megabytes() * bits_of(task.weight_format) / 16 * costs.packed_read;
   const double rows_stored = product(std::min<int64_t>(task.m, config.tile.m)) / config.tile.m;
   return own.start_up + (has_room ? 0 : costs.packed_late_start) + candidate.copies() +
          slowest({tiles_per_sm * steps * step, energy, dram}) + joining +

@@ -71,7 +71,9 @@ struct Rules final : FamilyRules {
   }
 
   double estimate(const Candidate& candidate) const override {
- return candidate.config.load == Load::Packed ? packed_microseconds(candidate) : microseconds(candidate); }
+    return candidate.config.load == Load::Packed ? packed_microseconds(candidate)
+                                                 : microseconds(candidate);
+  }
 
   Bound bound(const Candidate& plain) const override { return bound_of(plain); }
 
