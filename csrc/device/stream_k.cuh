@@ -60,8 +60,9 @@ class Arrivals {
 };
 
 /// Called by each of a block's `kWarps` warps after an item that `is_cut`. Returns whether `accum`
-/// now holds the totals, which are the same whichever part finishes last.
-template <int kWarps, int kCount>
+/// now holds the totals, which are the same whichever part finishes last. A kernel with registers
+/// to spare may fetch the first `kAtOnce` parts in one trip to L2.
+template <int kWarps, int kAtOnce = 0, int kCount>
 TCMM_DEVICE bool join_parts(const Gemm& gemm, uint32_t item, int warp, float (&accum)[kCount]) {
   static_assert(kWarps <= PartialTiles::kMostWarps && kCount % 4 == 0);
   constexpr int kQuads = kCount / 4;
@@ -97,10 +98,7 @@ TCMM_DEVICE bool join_parts(const Gemm& gemm, uint32_t item, int warp, float (&a
   arrivals.close();
 #pragma unroll
   for (float& sum : accum) sum = stays ? sum : -0.0f;
-  int index = 0;
-  // A narrow tile has the registers to fetch several parts in one trip to L2.
-  if constexpr (kQuads <= 8) {
-    constexpr int kAtOnce = 4;
+  if constexpr (kAtOnce > 0) {
     float4 quads[kAtOnce][kQuads];
 #pragma unroll
     for (int i = 0; i < kAtOnce * kQuads; ++i) {
@@ -111,10 +109,9 @@ TCMM_DEVICE bool join_parts(const Gemm& gemm, uint32_t item, int warp, float (&a
     }
 #pragma unroll
     for (int i = 0; i < kAtOnce * kQuads; ++i) add_quad(i % kQuads, quads[i / kQuads][i % kQuads]);
-    index = kAtOnce;
   }
 #pragma unroll 1
-  for (; index < parts; ++index) {
+  for (int index = kAtOnce; index < parts; ++index) {
     if (stays && index == part.index) continue;
     const float4* theirs = quads_of(index);
 #pragma unroll 1

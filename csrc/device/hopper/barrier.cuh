@@ -30,6 +30,14 @@ struct Mbarrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
   }
 
+  TCMM_DEVICE void arrive_if(bool wanted) const {
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::"r"(
+            address),
+        "r"(int{wanted})
+        : "memory");
+  }
+
   /// The barrier may be another block's.
   TCMM_DEVICE void arrive_in_cluster_if(bool wanted) const {
     asm volatile(
@@ -54,12 +62,6 @@ struct Mbarrier {
   /// Arrives once this thread's earlier `copy_chunk_async`s have landed.
   TCMM_DEVICE void arrive_after_copies() const {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
-  }
-
-  /// Keeps the phase from completing until those copies have landed, and does not count as an
-  /// arrival.
-  TCMM_DEVICE void wait_also_for_copies() const {
-    asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(address) : "memory");
   }
 
   /// Whether `wait` would return at once. If so, it has the same effect.

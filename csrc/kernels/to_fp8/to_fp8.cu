@@ -149,7 +149,7 @@ class Tile {
   }
 
   /// Each chunk holds one k of the thread's rows, and the warps share each row.
-  TCMM_DEVICE void cast_row_major(uint4* shared) {
+  TCMM_DEVICE void cast_mn_major(uint4* shared) {
     constexpr int kAcross = kRows / kRowsPerThread;
     const int place = threadIdx.x % kAcross;
     const int row = first_row_ + place * kRowsPerThread;
@@ -270,7 +270,7 @@ __global__ __launch_bounds__(kThreads, 2) void kernel(const __grid_constant__ Pa
   const Job& job = params.jobs[index];
   Tile<kBfloat> tile(job, block - (index > 0 ? params.jobs[index - 1].end : 0), params.k);
   let_next_kernel_start();
-  job.cast.source.access.k_major ? tile.cast_k_major() : tile.cast_row_major(shared);
+  job.cast.source.access.k_major ? tile.cast_k_major() : tile.cast_mn_major(shared);
 #endif
 }
 

@@ -36,7 +36,7 @@ struct Barriers {
     for (int i = 0; i < ceil_div(kMaxStages, C::kConsumerWarps); ++i) {
       const int stage = i * C::kConsumerWarps + warp;
       if (kMaxStages % C::kConsumerWarps != 0 && stage >= kMaxStages) break;
-      full(stage).init(LoaderOf<C>::kFullArrivals + (loads_scales ? 1 : 0));
+      full(stage).init(LoaderOf<C>::kFullArrivals + (loads_scales ? kWarpSize : 0));
       empty(stage).init(C::kWarpgroupsPerTile *
                         LoaderOf<C>::empty_arrivals(params.multicast_blocks));
     }

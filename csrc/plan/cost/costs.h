@@ -14,8 +14,8 @@ struct CommonCosts {
   double scale_rows = 0.5709;         ///< For each megabyte of one that is K-major
   double scale_columns = 0.8892;      ///< For each megabyte of any other, which is read twice
   double gather_copy = 0.6158;        ///< For each megabyte of any other copy
-  double cast_start_up = 3.968;       ///< To launch the cast to fp8
-  double cast = 0.4513;               ///< For each megabyte that it reads
+  double cast_start_up = 3.075;       ///< To launch the cast to fp8
+  double cast = 0.5952;               ///< For each megabyte that it reads
   double cast_unaligned = 1.5;        ///< The same if lines are not aligned to 16 bytes
   double reduction_start_up = 2.229;  ///< To launch the split-K reduction
   double reduction_split = 0.001112;  ///< For each split that it adds

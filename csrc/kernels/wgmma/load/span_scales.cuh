@@ -87,10 +87,8 @@ TCMM_DEVICE void load_scales_of(const Params& params, const Work& work, Ring& ri
         if constexpr (C::kStore == Store::Gating)
           up.copy<C::kOutputColumns>(slot.column(lane) + 4 * C::kOutputColumns);
       }
-      ring.full().wait_also_for_copies();
     }
-    __syncwarp();
-    if (elect_one()) ring.full().arrive();
+    ring.full().arrive_after_copies();
   }
 }
 

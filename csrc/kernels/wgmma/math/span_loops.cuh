@@ -58,14 +58,10 @@ class SpanLoop {
 
   /// Promotes finished sums. The last part releases the stage, as soon as its scales are read.
   TCMM_DEVICE void promote(Sums& sums, Ring::Ticket stage, int part = 0) {
-    const auto release = [&] {
-      __syncwarp();
-      ring_.release(stage, true);
-    };
     pin_all(sums);
-    if (part == kParts - 1 && !promotion_.kReadsLate) release();
+    if (part == kParts - 1 && !promotion_.kReadsLate) ring_.release_after_reads(stage);
     promotion_.add(sums[0], part * kPartColumns, totals_);
-    if (part == kParts - 1 && promotion_.kReadsLate) release();
+    if (part == kParts - 1 && promotion_.kReadsLate) ring_.release_after_reads(stage);
   }
 
   /// A narrow tile has the registers to start the next span before it promotes the last.

@@ -45,7 +45,8 @@ struct WarpSchedule<KernelSchedule::Cooperative, C> {
     if constexpr (C::kStreamK) {
       if (params.gemm.stream.is_cut(item)) {
         return at.row < params.gemm.output.m && at.col < params.gemm.output.n &&
-               join_parts<C::kConsumerWarps>(params.gemm, item, warp, accum[0]);
+               join_parts<C::kConsumerWarps, C::kWgmmaColumns <= 64 ? 4 : 0>(params.gemm, item,
+                                                                             warp, accum[0]);
       }
     }
     return true;

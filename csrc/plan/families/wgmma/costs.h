@@ -25,11 +25,11 @@ struct Costs {
   double transposed_box = 0.1113;   ///< An SM's time to transpose a box of TF32
   double transposing = 0.1426;      ///< The latency of a step that transposes any
   double transposed_box_alone = 0.1211;  ///< Added to that for each box
-  double block_scales = 0.02016;  ///< Extra time of an 8-bit step with a scale for each block
-  double line_scales = 0.2247;    ///< The same with a scale for each column
-  double cast_spans = 0.09175;    ///< The same with the spans of precision="fp8"
-  double scale_step = 0.1381;     ///< The time to load a step's scales
-  double scale_row = 0.01564;     ///< Added to that for each 128 of them
+  double block_scales = 0.01684;  ///< Extra time of an 8-bit step with a scale for each block
+  double line_scales = 0.2476;    ///< The same with a scale for each column
+  double cast_spans = 0.1297;     ///< The same with the spans of precision="fp8"
+  double scale_step = 0.1426;     ///< The time to load a step's scales
+  double scale_row = 0.006473;    ///< Added to that for each 128 of them
 
   // How far out of step the blocks of a GPC run. At 0, all their reads of a line would be merged.
   double drift_blocked = 0.03824;   ///< A blocked raster whose 4x4 groups of tiles are all full
@@ -51,17 +51,16 @@ struct Costs {
   double cluster_tile = 1.376;       ///< For each 128 x 128 accumulators that a block sends
 
   // For a packed weight.
-  double packed_read = 0.1674;        ///< For each megabyte of its codes
-  double packed_bytes = 0.03191;      ///< Added for each 128 k if they have 8 bits
-  double packed_late_start = 0.4206;  ///< Added when the next kernel has no room to set up early
-  double packed_crowding =
-      0.503;  ///< Extra blocks on the busiest SM, when clusters have room to spare
-  double packed_cluster = 0.0319;        ///< To add up the splits of K in a cluster
-  double packed_cluster_rank = 0.09534;  ///< For each block of that cluster
-  double packed_cluster_tile = 1.451;    ///< For each 128 x 128 accumulators of a tile
-  double packed_stream = 0.938;          ///< To join the parts of a tile that stream-K has cut
-  double packed_stream_part = 1.391;     ///< For each 128 x 128 accumulators of each of those parts
-  double packed_fillers = 0.1519;        ///< Extra time of that if some blocks take several parts
+  double packed_read = 0.4293;           ///< For each megabyte of its codes
+  double packed_bytes = 0.03129;         ///< Added for each 128 k if they have 8 bits
+  double packed_late_start = 0.6747;     ///< Added when the next kernel has no room to set up early
+  double packed_crowding = 0.4893;       ///< Extra blocks on the busiest SM, with room to spare
+  double packed_cluster = 0.01217;       ///< To add up the splits of K in a cluster
+  double packed_cluster_rank = 0.07923;  ///< For each block of that cluster
+  double packed_cluster_tile = 0.7828;   ///< For each 128 x 128 accumulators of a tile
+  double packed_stream = 1.65;           ///< To join the parts of a tile that stream-K has cut
+  double packed_stream_part = 0.7979;    ///< For each 128 x 128 accumulators of each of those parts
+  double packed_fillers = 0.1669;        ///< Extra time of that if some blocks take several parts
 };
 
 /// A step is one K tile. A store path that the configuration does not have costs 0.
@@ -117,22 +116,22 @@ constexpr PerConfig<ConfigCosts, in_family<Family::Wgmma>> kConfigCosts{{
     {"wgmma_sloping_128x128", {1.51, 0.3361, 0.1107, 0.06006, 2.5, 0}},
     {"wgmma_sloping_128x192", {2.083, 0.2485, 0.4892, 0.0001322, 3.5, 0}},
     {"wgmma_exponential", {2.083, 0.2485, 0.4892, 0.0001322, 1.517, 0}},
-    {"wgmma_fp8_64x32", {1.163, 0.01859, 0.08471, 0.005887, 0.9308, 0.8899}},
-    {"wgmma_fp8_64x64", {1.012, 8.538e-05, 0.1185, 0.002665, 1.047, 1.67}},
-    {"wgmma_fp8_128x64", {1.002, 0.07027, 0.2097, 0.01214, 1.005, 1.381}},
-    {"wgmma_fp8_128x128", {1.946, 0.2152, 0.3301, 0.03162, 1.467, 2.632}},
-    {"wgmma_fp8_128x192", {2.481, 0.3644, 0.5173, 0.01445, 1.512, 3.374}},
-    {"wgmma_fp8_128x256", {2.959, 0.4832, 0.6387, 0.000444, 1.961, 4.737}},
-    {"wgmma_fp8_activating", {1.72, 0.4767, 0.477, 0.0156, 1.003, 3.453}},
-    {"wgmma_fp8_gated", {0.8997, 0.3407, 0.4737, 0.01536, 0.8943, 3.453}},
-    {"wgmma_fp8_fast", {3.578, 0.6612, 0.5213, 0.0004437, 1.129, 4.737}},
-    {"wgmma_packed_16", {1.427, 0.3813, 0.3302, 0.1001, 0.6351, 0}},
-    {"wgmma_packed_32", {1.702, 0.4002, 0.3627, 0.1551, 0.7788, 0}},
-    {"wgmma_packed_64", {2.075, 0, 0.4347, 0.3582, 1.143, 0}},
-    {"wgmma_packed_96", {2.4, 0, 0.53, 0.45, 1.2, 0}},
-    {"wgmma_packed_128", {2.732, 0, 0.332, 0.2838, 1.255, 0}},
-    {"wgmma_packed_192", {3.587, 0, 0.4321, 0.4097, 1.159, 0}},
-    {"wgmma_packed_256", {4.119, 0, 0.5775, 0.5435, 1.538, 0}},
+    {"wgmma_fp8_64x32", {1.491, 0.0166, 0.07681, 0.006218, 0.766, 1.018}},
+    {"wgmma_fp8_64x64", {1.101, 8.523e-05, 0.1079, 0.003731, 1.132, 2.053}},
+    {"wgmma_fp8_128x64", {1.184, 0.07025, 0.1958, 0.005866, 1.066, 1.45}},
+    {"wgmma_fp8_128x128", {2.005, 0.1944, 0.3088, 0.02366, 1.586, 2.668}},
+    {"wgmma_fp8_128x192", {2.479, 0.3365, 0.483, 0.01554, 1.704, 3.499}},
+    {"wgmma_fp8_128x256", {3.005, 0.4325, 0.607, 0.0004446, 2.106, 4.737}},
+    {"wgmma_fp8_activating", {1.72, 0.453, 0.4394, 0.02256, 1.14, 3.453}},
+    {"wgmma_fp8_gated", {0.56, 0.2912, 0.4206, 0.01834, 1.176, 3.453}},
+    {"wgmma_fp8_fast", {3.917, 0.6279, 0.5025, 0.0004438, 1.125, 4.737}},
+    {"wgmma_packed_16", {1.046, 0.336, 0.285, 0.103, 0.7973, 0}},
+    {"wgmma_packed_32", {1.601, 0.3523, 0.2965, 0.3132, 0.5194, 0}},
+    {"wgmma_packed_64", {1.65, 0, 0.3579, 0.4702, 1.063, 0}},
+    {"wgmma_packed_96", {2.269, 0, 0.5356, 0.3706, 0.824, 0}},
+    {"wgmma_packed_128", {3.019, 0, 0.2886, 0.3646, 0.7769, 0}},
+    {"wgmma_packed_192", {3.556, 0, 0.3889, 0.4866, 1.037, 0}},
+    {"wgmma_packed_256", {3.898, 0, 0.5522, 0.6063, 1.48, 0}},
 }};
 // clang-format on
 

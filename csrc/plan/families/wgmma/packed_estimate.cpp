@@ -17,7 +17,10 @@ double packed_microseconds(const Candidate& candidate) {
   const auto steps = product(ceil_div(ceil_div(task.k, config.tile.k), choice.splits));
   const double accumulators = product(config.tile.m, config.tile.n) / (128 * 128);
 
-  auto tiles_per_sm = product(ceil_div(items, usable_sms(choice, gpu)));
+  // Room for two blocks on each SM does not let a GPC's last few SMs hold another cluster.
+  Choice alone = choice;
+  alone.blocks_per_sm = 1;
+  auto tiles_per_sm = product(ceil_div(items, usable_sms(alone, gpu)));
   double joining = 0;
   if (choice.split_k == SplitK::Stream) {
     const StreamK stream = stream_k_of(task, choice, gpu);
