@@ -30,14 +30,6 @@ struct Mbarrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
   }
 
-  TCMM_DEVICE void arrive_if(bool wanted) const {
-    asm volatile(
-        "{ .reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::"r"(
-            address),
-        "r"(int{wanted})
-        : "memory");
-  }
-
   /// The barrier may be another block's.
   TCMM_DEVICE void arrive_in_cluster_if(bool wanted) const {
     asm volatile(

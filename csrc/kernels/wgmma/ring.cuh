@@ -44,13 +44,10 @@ class Ring {
     Mbarrier{stage + to_empty_}.arrive_in_cluster_if(releases_ && wanted);
   }
 
-  /// For a warp that has read the stage itself. racecheck does not follow an arrival through a
-  /// cluster address, so this block's own gets a plain one.
+  /// For a warp whose lanes have read the stage themselves.
   TCMM_DEVICE void release_after_reads(Ticket stage) const {
-    const bool is_own = to_empty_ == Barriers::kFullToEmpty;
     __syncwarp();
-    Mbarrier{stage + Barriers::kFullToEmpty}.arrive_if(releases_ && is_own);
-    Mbarrier{stage + to_empty_}.arrive_in_cluster_if(releases_ && !is_own);
+    release(stage, true);
   }
 
   /// For consumers that write to the stage: each thread arrives, which orders its own writes.
