@@ -56,6 +56,16 @@ class Decoder {
     return row == 0 ? Pair(both.x, both.x) : Pair(both.y, both.y);
   }
 
+  static TCMM_DEVICE Pair multiply_add(Pair a, Pair b, Pair c) {
+#if __CUDA_ARCH__ < 800
+    // Turing has no bfloat16 arithmetic. Every sum here is exact, so float gives the same bits.
+    if constexpr (kBfloat)
+      return Pair(fmaf(a.x, b.x, c.x), fmaf(a.y, b.y, c.y));
+    else
+#endif
+      return __hfma2(a, b, c);
+  }
+
   /// The compiler would take two instructions, since each can hold only one constant.
   static TCMM_DEVICE Pair masked_or(uint32_t bits, uint32_t mask, uint32_t others) {
     asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(bits) : "r"(mask), "r"(others));
@@ -69,7 +79,7 @@ class Decoder {
       constexpr int kShift = kMantissaBits - 3;
       const Pair small = masked_or(first == 0 ? word << kShift : word >> (first - kShift),
                                    0x007f007f << kShift, word << (8 - first) & 0x80008000);
-      return __hfma2(small, power(kBias - 7), of_row(offsets_[0], row));
+      return multiply_add(small, power(kBias - 7), of_row(offsets_[0], row));
     } else {
       // A float's low byte counts evenly, so a code in it needs no shift: bfloat16 counts from 0 in
       // its least number, and float16 from 1024 in ones.
@@ -77,7 +87,7 @@ class Decoder {
       const uint32_t mask = 0x00010001U * ((1 << kBits) - 1) << bit;
       const uint32_t bytes = word >> (first - bit);
       const Pair code = kBfloat ? as_pair(bytes & mask) : masked_or(bytes, mask, bits_of_power(10));
-      return __hfma2(code, power((kBfloat ? kBias : 0) - bit), of_row(offsets_[row], row));
+      return multiply_add(code, power((kBfloat ? kBias : 0) - bit), of_row(offsets_[row], row));
     }
   }
 
