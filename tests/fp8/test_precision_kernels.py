@@ -46,7 +46,7 @@ def test_multicast(kernel):
     m, n, _ = paths.FP8[kernel].tile
     check(
         schedules.with_multicast(path_of(kernel), multicast).case(*shape, **suited(kernel))
-        for multicast in schedules.MULTICASTS[:3]
+        for multicast in schedules.MULTICASTS
         for shape in ((3 * m - 3, 3 * n - 8, 2312), (13 * m, 15 * n + 8, 520))
     )
 

@@ -68,7 +68,7 @@ def test_many_tiles_for_each_block(kernel):
 
 
 @each_kernel
-@pytest.mark.parametrize("multicast", ["@2x1", "@1x2", "@2x2"])
+@pytest.mark.parametrize("multicast", ["@2x1", "@1x2", "@2x2", "@4x1", "@1x4"])
 def test_multicast(kernel, multicast):
     """Most of these leave some blocks of the last cluster outside the output."""
     m, n, k = paths.FP8[kernel].tile
