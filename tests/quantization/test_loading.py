@@ -12,6 +12,7 @@ import torch_tcmm as tcmm
 from tests.quantization import checkpoints as write
 from tests.quantization.checkpoints import build, logits, plant, safetensors, save, tensors_of
 from tests.quantization.support import FORMATS, HALVES, assert_near, quantized_names
+from tests.support.mutations import mutations
 from torch_tcmm.quantization import layer as layer_module
 
 FIXTURES = sorted(Path(__file__).with_name("fixtures").glob("*.safetensors"))
@@ -97,6 +98,32 @@ def test_seeded_checkpoints(draw, seed, tmp_path, device, monkeypatch):
         model = tcmm.load_quantized(folder, device_map=device)
     assert (model.lm_head.weight is model.model.embed_tokens.weight) == is_tied
     assert_loads_as(model, stock, names)
+
+
+@pytest.mark.parametrize(
+    ("config", "packing"),
+    [
+        (GPTQ, (partial(write.gptq, g_idx=False), "int4", 32)),
+        (AWQ, (write.awq, "int4", 32)),
+        (FP8, (write.fp8, "fp8", 128)),
+        (COMPRESSED, (write.compressed_tensors, "int4", 32)),
+    ],
+    ids=["gptq", "awq", "fp8", "compressed-tensors"],
+)
+def test_a_changed_configuration_gives_the_same_weight_or_is_refused(config, packing, tmp_path):
+    stock = build(intermediate_size=256)
+    tensors, refusals = tensors_of(stock), []
+    plant(stock, tensors, DOWN, *packing)
+    for mutated, change in mutations(config, 100):
+        try:
+            model = tcmm.load_quantized(save(tmp_path, stock, tensors, mutated))
+        except ValueError as refusal:
+            refusals.append(str(refusal))
+        else:
+            weight = model.get_submodule(DOWN).dequantize()
+            assert torch.equal(weight, stock.get_submodule(DOWN).weight), change
+    assert refusals
+    assert [text for text in refusals if not text.startswith("tcmm: ")] == []
 
 
 @pytest.mark.parametrize("method", ["gptq", "compressed-tensors"])

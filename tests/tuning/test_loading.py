@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import torch_tcmm
+from tests.support.mutations import mutations
 from torch_tcmm.tuning import file, loading
 from torch_tcmm.tuning.file import Card
 
@@ -136,6 +137,21 @@ def test_a_damaged_entry_is_named_and_nothing_is_loaded(part, change, cause, doc
     with pytest.raises(RuntimeError, match=f"is damaged.*entry 3: .*{cause}"):
         torch_tcmm.load_tuning(save(document))
     assert (plan(), plan(gpu="A100")) == before
+
+
+def test_a_changed_file_comes_back_whole_or_is_refused_by_name(document, save, tmp_path):
+    refusals = []
+    for mutated, change in mutations(document, 1000):
+        try:
+            torch_tcmm.load_tuning(save(mutated))
+        except (RuntimeError, UserWarning) as refusal:
+            refusals.append(str(refusal))
+            continue
+        assert {plan(m).kernel for m in (2048, 4096)} == {"wgmma"}, change
+        file.write(tmp_path / "copy.json", file.read(save(mutated)))
+        assert json.loads((tmp_path / "copy.json").read_text()) == mutated, change
+    assert 0 < len(refusals) < 1000
+    assert [text for text in refusals if "my tuning.json" not in text] == []
 
 
 def test_every_member_is_needed(document, save):

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from torch_tcmm.quantization.checkpoints.stored import Config, Stored, Weight, from_words, require
+from torch_tcmm.quantization.checkpoints.settings import Config, group_size, require
+from torch_tcmm.quantization.checkpoints.stored import Stored, Weight, from_words
 from torch_tcmm.quantization.plain import ceil_div
 
 
@@ -17,7 +18,7 @@ class Reader:
             require("AWQ", config, key, ("gemm",), "gemm")
         if config.get("backend") == "llm-awq":
             require("AWQ", config, "backend", ("autoawq",), None)
-        self._group_size = config.get("group_size") or 128
+        self._group_size = group_size("AWQ", config, 128)
 
     def read(self, layer: Stored) -> Weight:
         rows, columns = layer.out_features, layer.in_features

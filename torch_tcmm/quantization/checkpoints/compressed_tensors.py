@@ -5,14 +5,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torch_tcmm.quantization.checkpoints.stored import (
+from torch_tcmm.quantization.checkpoints.settings import (
+    WHOLE,
     Config,
-    Stored,
-    Weight,
-    from_words,
+    block_size,
+    group_size,
     require,
-    word_count,
+    section,
 )
+from torch_tcmm.quantization.checkpoints.stored import Stored, Weight, from_words, word_count
 from torch_tcmm.quantization.plain import BITS
 
 _METHOD = "compressed-tensors"
@@ -21,7 +22,7 @@ _FORMATS = ("pack-quantized", "int-quantized", "float-quantized", "naive-quantiz
 
 class _Scheme(NamedTuple):
     format: str
-    height: int  # Of the block that shares a scale. -1 is a whole side.
+    height: int  # Of the block that shares a scale
     width: int
     is_symmetric: bool
     is_reordered: bool
@@ -38,10 +39,11 @@ class Reader:
     def __init__(self, config: Config) -> None:
         require(_METHOD, config, "format", (*_FORMATS, "mixed-precision"), None)
         require(_METHOD, config, "quantization_status", ("compressed", "frozen"), "compressed")
-        require(_METHOD, config.get("sparsity_config") or {}, "format", ("dense",), "dense")
-        if (config.get("transform_config") or {}).get("config_groups"):
+        require(_METHOD, section(_METHOD, config, "sparsity_config"), "format", ("dense",), "dense")
+        if section(_METHOD, config, "transform_config").get("config_groups"):
             raise ValueError(f"tcmm: cannot load a {_METHOD} checkpoint with a transform_config")
-        groups = (config.get("config_groups") or {}).values()
+        named = section(_METHOD, config, "config_groups")
+        groups = [section(_METHOD, named, name) for name in named]
         self._schemes = [_scheme(group) for group in groups if group.get("weights")]
         if not self._schemes:
             raise ValueError(f"tcmm: this {_METHOD} checkpoint's config_groups quantize no weight")
@@ -60,16 +62,16 @@ class Reader:
 
 def _scheme(group: Config) -> _Scheme:
     require(_METHOD, group, "format", _FORMATS, _FORMATS[0])
-    weights = group["weights"]
+    weights = section(_METHOD, group, "weights")
     is_float = require(_METHOD, weights, "type", ("int", "float"), "int") == "float"
     bits = require(_METHOD, weights, "num_bits", (8,) if is_float else (4, 8), 8)
     allowed = (True,) if is_float else (True, False)
     is_symmetric = require(_METHOD, weights, "symmetric", allowed, True)
     blocks = {
-        "tensor": (-1, -1),
-        "channel": (1, -1),
-        "group": (1, weights.get("group_size") or -1),
-        "block": weights.get("block_structure") or (128, 128),
+        "tensor": (WHOLE, WHOLE),
+        "channel": (1, WHOLE),
+        "group": (1, group_size(_METHOD, weights)),
+        "block": block_size(_METHOD, weights, "block_structure", 128),
     }
     default = "group" if weights.get("group_size") else "tensor"
     height, width = blocks[require(_METHOD, weights, "strategy", blocks, default)]

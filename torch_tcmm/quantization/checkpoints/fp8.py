@@ -2,7 +2,8 @@
 
 import torch
 
-from torch_tcmm.quantization.checkpoints.stored import Config, Stored, Weight, require
+from torch_tcmm.quantization.checkpoints.settings import WHOLE, Config, block_size, require
+from torch_tcmm.quantization.checkpoints.stored import Stored, Weight
 
 
 class Reader:
@@ -11,7 +12,7 @@ class Reader:
 
     def __init__(self, config: Config) -> None:
         require("fp8", config, "fmt", ("e4m3",), "e4m3")
-        self._block = config.get("weight_block_size") or (-1, -1)
+        self._block = block_size("fp8", config, "weight_block_size", WHOLE)
 
     def read(self, layer: Stored) -> Weight:
         shape, (height, width) = (layer.out_features, layer.in_features), self._block

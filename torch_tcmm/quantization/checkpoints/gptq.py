@@ -2,14 +2,8 @@
 
 import torch
 
-from torch_tcmm.quantization.checkpoints.stored import (
-    Config,
-    Stored,
-    Weight,
-    from_words,
-    require,
-    word_count,
-)
+from torch_tcmm.quantization.checkpoints.settings import Config, group_size, require
+from torch_tcmm.quantization.checkpoints.stored import Stored, Weight, from_words, word_count
 from torch_tcmm.quantization.plain import ceil_div
 
 _ONE_IN_EACH_FIELD = {4: 0x11111111, 8: 0x01010101}
@@ -25,7 +19,7 @@ class Reader:
         require("GPTQ", config, "rotation", (None,), None)
         key = "checkpoint_format" if config.get("checkpoint_format") else "format"
         self._is_v1 = require("GPTQ", config, key, ("gptq", "gptq_v2"), "gptq") == "gptq"
-        self._group_size = config.get("group_size") or -1
+        self._group_size = group_size("GPTQ", config)
         self._is_reordered = bool(config.get("desc_act"))
 
     def read(self, layer: Stored) -> Weight:

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from torch_tcmm.quantization.checkpoints import awq, compressed_tensors, fp8, gptq, native
-from torch_tcmm.quantization.checkpoints.stored import Config, Reader, require
+from torch_tcmm.quantization.checkpoints.settings import Config, require
+from torch_tcmm.quantization.checkpoints.stored import Reader
 
 NATIVE = "tcmm"
 

@@ -2,7 +2,8 @@
 
 import torch
 
-from torch_tcmm.quantization.checkpoints.stored import Config, Stored, Weight
+from torch_tcmm.quantization.checkpoints.settings import Config
+from torch_tcmm.quantization.checkpoints.stored import Stored, Weight
 from torch_tcmm.quantization.plain import GROUP_SIZES, blank, group_count
 from torch_tcmm.quantization.state import entries, flaw_of
 

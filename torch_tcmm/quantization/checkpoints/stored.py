@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, NoReturn, Protocol
+from typing import NoReturn, Protocol
 
 import torch
 from torch import Tensor
@@ -16,7 +16,6 @@ from torch_tcmm.quantization.plain import (
     to_bytes,
 )
 
-Config = Mapping[str, Any]
 # A weight, and the permutation of the input that goes with it.
 Weight = tuple[Plain, Tensor | None]
 
@@ -29,18 +28,6 @@ class Reader(Protocol):
         """The tensors that a quantized layer may have, besides its bias."""
 
     def read(self, layer: "Stored") -> Weight: ...
-
-
-def require(method: str, config: Config, key: str, allowed: Collection[Any], default: Any) -> Any:
-    """The value of a setting, if it is one that can be read."""
-    value = default if config.get(key) is None else config[key]
-    value = value.lower() if isinstance(value, str) else value
-    if value not in allowed:
-        raise ValueError(
-            f"tcmm: cannot load this {method} checkpoint: its {key} is {value!r}, and must be "
-            + " or ".join(map(repr, allowed))
-        )
-    return value
 
 
 def from_words(words: Tensor, bits: int, count: int) -> Tensor:
@@ -128,4 +115,4 @@ class Stored:
         shape = (ceil_div(rows, height), ceil_div(columns, width))
         if shape == (1, 1) and self.get(name).numel() == 1:
             return self.get(name).float().reshape(1, 1).expand(rows, 1)
-        return self.get(name, *shape).float().repeat_interleave(height, dim=0)[:rows]
+        return self.get(name, *shape).float().repeat_interleave(min(height, rows), 0)[:rows]
