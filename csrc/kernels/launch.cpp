@@ -38,10 +38,9 @@ void launch_kernel(const void* kernel, const Grid& grid, const void* argument, c
 
   std::array<cudaLaunchAttribute, 2> attributes{};
   unsigned count = 0;
-  // Allow an early start, with two exceptions. Code built for an older GPU lacks
-  // griddepcontrol.wait. Under a carve-out, early blocks would sit waiting on the SMs that must
-  // stay free.
-  if (queue.gpu.code_capability >= 90 && !queue.gpu.has_carveout) {
+  // Code built for an older GPU lacks griddepcontrol.wait. Under a carve-out, early blocks would
+  // sit waiting on the SMs that must stay free.
+  if (grid.may_start_early && queue.gpu.code_capability >= 90 && !queue.gpu.has_carveout) {
     attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attributes[count++].val.programmaticStreamSerializationAllowed = 1;
   }

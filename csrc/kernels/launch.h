@@ -29,6 +29,7 @@ struct Grid {
   int threads;
   int shared_bytes = 0;
   int cluster_size = 1;
+  bool may_start_early = true;  ///< While the previous kernel is still running
 };
 
 /// Throws a Failure that names `action` unless `status` is success.

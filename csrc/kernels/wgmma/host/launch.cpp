@@ -61,7 +61,9 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
   const Grid grid{.blocks = persistent_blocks(gemm.stream.items(), choice, queue.gpu),
                   .threads = threads(choice.config()),
                   .shared_bytes = shared_budget(queue.gpu, choice.blocks_per_sm),
-                  .cluster_size = choice.cluster_size()};
+                  .cluster_size = choice.cluster_size(),
+                  // Early blocks land wherever SMs fall free, which would scatter the squares.
+                  .may_start_early = !choice.blocked_raster};
   if (choice.config().grouped) return launch_grouped(choice.config_index, params, grid, queue);
   constexpr std::array<decltype(&launch_shard<0>), kShards> kLaunchers{
       launch_shard<0>, launch_shard<1>, launch_shard<2>, launch_shard<3>, launch_shard<4>};

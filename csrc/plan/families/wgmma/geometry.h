@@ -167,10 +167,10 @@ constexpr int partial_sum_bytes(const Config& config, int splits) {
   return round_up(4 * config.subtiles(), splits) * config.subtile.m * config.subtile.n;
 }
 
-/// A kernel that starts early lands on whichever SMs become free first. That would scatter the next
-/// GEMM's blocked raster, crowd a split-K reduction onto a few SMs, or fill a carve-out.
+/// A kernel that starts early lands on whichever SMs become free first. That would crowd a
+/// split-K reduction onto a few SMs, or fill a carve-out.
 constexpr bool lets_next_kernel_start(int64_t items, const Choice& choice, const Gpu& gpu) {
-  if (gpu.has_carveout || choice.blocked_raster) return false;
+  if (gpu.has_carveout) return false;
   return choice.split_k != SplitK::Workspace ||
          leaves_room_for_next_kernel(items, gpu.sm_count, choice.blocks_per_sm > 1);
 }
