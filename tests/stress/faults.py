@@ -1,4 +1,4 @@
-"""Shows that the tests can fail: builds tcmm with each of five faults, which they must catch.
+"""Shows that the tests can fail: builds tcmm with each planted fault, which they must catch.
 
 python -m tests.stress.faults --build DIR    # needs no GPU
 python -m tests.stress.faults --run DIR
@@ -13,70 +13,15 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
 
 from scripts.build import LIBRARY, ROOT, cmake, tool_path
+from tests.stress.planted import FAULTS
 
 TREE = ROOT / "build"
 LIBRARY_FILE = f"lib{LIBRARY}.so"
+AT_ONCE = 9
 # Imports the package of the working directory before pytest puts the checkout on the path.
 PYTEST = "import sys, torch_tcmm, pytest; sys.exit(pytest.main(sys.argv[1:]))"
-
-
-class Fault(NamedTuple):
-    """A planted bug. It only gives wrong values: no access out of bounds, and no hang."""
-
-    source: str
-    right: str
-    wrong: str
-    test_file: str
-    test_names: str  # For pytest's -k
-
-    def patched_source(self):
-        text = (ROOT / self.source).read_text()
-        if (count := text.count(self.right)) != 1:
-            raise ValueError(f"{self.source} must hold {self.right!r} once, not {count} times")
-        return text.replace(self.right, self.wrong)
-
-
-FAULTS = {
-    "dropped_k_tail": Fault(
-        "csrc/plan/pass.cpp",
-        ".k = problem.k,",
-        ".k = problem.k > 128 ? problem.k / 128 * 128 : problem.k,",
-        "tests/gpu/test_shapes.py",
-        "test_layouts_on_exact_and_normal_data and wmma",
-    ),
-    "missing_barrier_wait": Fault(
-        "csrc/kernels/wmma/wmma.cu",
-        "__syncthreads();\n      }\n      if (more) {",
-        "}\n      if (more) {",
-        "tests/gpu/test_configurations.py",
-        "wmma and (test_more_tiles or test_long_sums)",
-    ),
-    "32_bit_offset": Fault(
-        "csrc/plan/layout.cpp",
-        "if (rows == 1) operand.matrix.row_stride =",
-        "operand.matrix.row_stride %= (int64_t{1} << 32) / size_of(matrix.dtype);\n"
-        "  if (rows == 1) operand.matrix.row_stride =",
-        "tests/gpu/test_sizes.py",
-        "test_row_strides_past_32_bits",
-    ),
-    "swapped_stride_in_backward": Fault(
-        "csrc/ops/autograd/derivatives.cpp",
-        "return dispatch(call).transpose(-2, -1);",
-        "const Tensor result = dispatch(call);\n  return result.view_as(result.transpose(-2, -1));",
-        "tests/gpu/test_autograd.py",
-        "test_gradients_of_exact_data and wmma",
-    ),
-    "unwritten_edge_tile": Fault(
-        "csrc/plan/pass.cpp",
-        "{.m = problem.m,",
-        "{.m = problem.m > 256 ? problem.m / 256 * 256 : problem.m,",
-        "tests/gpu/test_shapes.py",
-        "test_layouts_on_exact_and_normal_data and wmma",
-    ),
-}
 
 
 def compile_step(source, patched):
@@ -113,10 +58,17 @@ def build(fault, package):
     shutil.rmtree(package, ignore_errors=True)
     unused = shutil.ignore_patterns("__pycache__", "include", "cmake", LIBRARY_FILE)
     shutil.copytree(ROOT / "torch_tcmm", package, ignore=unused)
+    if fault.source.startswith(package.name):
+        (package.parent / fault.source).write_text(fault.patched_source())
+        shutil.copy(ROOT / package.name / "lib" / LIBRARY_FILE, package / "lib")
+        return
     with tempfile.TemporaryDirectory() as scratch:
-        patched, faulty_object = Path(scratch, Path(fault.source).name), Path(scratch, "fault.o")
+        patched, faulty_object = Path(scratch, fault.source), Path(scratch, "fault.o")
+        patched.parent.mkdir(parents=True)
         patched.write_text(fault.patched_source())
-        sound_object, command = compile_step(ROOT / fault.source, patched)
+        source = ROOT / (fault.compiled_in or fault.source)
+        sound_object, command = compile_step(source, source if fault.compiled_in else patched)
+        command.insert(1, f"-I{scratch}/csrc")  # A patched header hides the sound one
         subprocess.check_call(swap(command, {sound_object: faulty_object}), cwd=TREE)
         outputs = {sound_object: faulty_object, LIBRARY_FILE: package / "lib" / LIBRARY_FILE}
         subprocess.check_call([*swap(link_step(), outputs), "-s"], cwd=TREE)
@@ -139,7 +91,7 @@ def main():
     )
     step = parser.add_mutually_exclusive_group(required=True)
     step.add_argument("--build", type=Path, metavar="DIR", help="write a package for each fault")
-    step.add_argument("--run", type=Path, metavar="DIR", help="test all the packages at once")
+    step.add_argument("--run", type=Path, metavar="DIR", help="test the packages")
     arguments = parser.parse_args()
     if arguments.build:
         cmake("--build", TREE, "--target", LIBRARY)
@@ -149,7 +101,7 @@ def main():
         return 0
     if missing := [name for name in FAULTS if not (arguments.run / name / "torch_tcmm").is_dir()]:
         parser.error(f"{arguments.run} lacks {', '.join(missing)}; make it with --build")
-    with ThreadPoolExecutor(len(FAULTS)) as pool:
+    with ThreadPoolExecutor(AT_ONCE) as pool:
         caught = sum(pool.map(lambda name: is_caught(name, arguments.run), FAULTS))
     print(f"{caught} of {len(FAULTS)} faults caught")
     return 0 if caught == len(FAULTS) else 1
