@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from tests.compiler.support import Rewritten, assert_near
+from tests.support import paths
 from torch_tcmm._library import ops
 from torch_tcmm.nn import QuantizedLinear
 from torch_tcmm.quantization.packing import LAYOUT
@@ -69,9 +70,10 @@ def joined(x, layers, widths=None, **options):
 def test_each_weight_gives_its_own_columns(device, format, rows):
     layers = layers_of((384, 128, 256), device, bias=True, format=format)
     x = torch.randn(rows, WIDTH, device=device).bfloat16()
+    has_bfloat16_fragments = device == "cpu" or paths.served("wmma", [torch.bfloat16])
     for count in (1, 2, 3):
         expected = torch.cat([layer(x) for layer in layers[:count]], dim=1)
-        for kernel in (None, "wmma"):
+        for kernel in (None, "wmma" if has_bfloat16_fragments else "tiled"):
             assert_near([joined(x, layers[:count], kernel_name=kernel)], [expected], 4e-3)
 
 
