@@ -7,12 +7,11 @@ from torch.testing import assert_close
 import torch_tcmm as tcmm
 from tests.ops import reference
 from tests.support import paths
+from tests.support.paths import SLOPING
 from torch_tcmm._library import ops
 from torch_tcmm.activations import activate
-from torch_tcmm.plans import configurations
 
 ACTIVATIONS = ["relu", "gelu", "gelu_tanh", "silu"]
-SLOPING = [config.name for config in configurations() if "sloping" in config.name]
 
 
 def inputs(m, n, k, dtype, device, gated):

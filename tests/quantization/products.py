@@ -75,15 +75,19 @@ def multiply(x, weight, bias=None, activation=None, **options):
     return got
 
 
-def expect_product(got, x, weight, bias=None, activation=None, context=()):
-    __tracebackhide__ = True
-    assert got.dtype == x.dtype
-    exact = reference.product(x, weight.matrix.T) + (0 if bias is None else bias.double())
-    bound = reference.summation_bound(x, weight.matrix.T) + 2**-23 * exact.abs()
+def exact_and_bound(x, matrix, bias=None, activation=None):
+    exact = reference.product(x, matrix.T) + (0 if bias is None else bias.double())
+    bound = reference.summation_bound(x, matrix.T) + 2**-23 * exact.abs()
     if activation:
         bound = STEEPEST_SLOPE * bound + reference.activation_bound(exact, x.dtype)
         exact = reference.ACTIVATIONS[activation](exact)
-    bound += reference.rounding_bound(exact.abs() + bound, x.dtype)
+    return exact, bound + reference.rounding_bound(exact.abs() + bound, x.dtype)
+
+
+def expect_product(got, x, weight, bias=None, activation=None, context=()):
+    __tracebackhide__ = True
+    assert got.dtype == x.dtype
+    exact, bound = exact_and_bound(x, weight.matrix, bias, activation)
     form = *weight.packed[:4], x.dtype, x.shape, x.stride(), bias is not None, activation
     reference.expect_within(got, exact, bound, *form, *context)
 

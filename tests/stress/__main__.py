@@ -6,6 +6,7 @@ PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool memcheck python -m tes
 
 import argparse
 import functools
+import itertools
 import multiprocessing
 import os
 import sys
@@ -16,12 +17,20 @@ import torch
 
 from tests.stress import runner
 from tests.stress.cases import tour
+from tests.stress.kinds import Drawn
 from tests.support import paths
 from tests.support.case import Case
 
 COMMAND = "python -m tests.stress"
 SEEDS_PER_TASK = 250
 FAILURES_SHOWN = 25
+
+
+def shard(text):
+    index, count = map(int, text.split("/"))
+    if not 1 <= index <= count:
+        raise ValueError(text)
+    return index - 1, count
 
 
 def parse_arguments(argv):
@@ -35,6 +44,7 @@ def parse_arguments(argv):
     add("--workers", type=int, default=workers, help="processes, each with about 2 GB on the GPU")
     add("--group", type=int, default=25, help="products per wait; 1 locates a kernel's fault")
     add("--tour", action="store_true", help="run only a few small products on each configuration")
+    add("--shard", type=shard, default=(0, 1), metavar="I/N", help="only that part of the tour")
     add("--case", help="run only this product, as a failure prints it")
     arguments = parser.parse_args(argv)
     if min(arguments.count, arguments.workers, arguments.group) < 1:
@@ -45,10 +55,13 @@ def parse_arguments(argv):
 def tallies(arguments):
     """The results, as they come in."""
     if arguments.case:
-        yield runner.run_cases([eval(arguments.case, {"Case": Case, "torch": torch})], 1)
+        yield runner.run_cases(
+            [eval(arguments.case, {"Case": Case, "Drawn": Drawn, "torch": torch})], 1
+        )
         return
     if arguments.tour:
-        yield runner.run_cases(tour(), 1)
+        index, count = arguments.shard
+        yield runner.run_cases(itertools.islice(tour(), index, None, count), 1)
         return
     seeds = range(arguments.seed, arguments.seed + arguments.count)
     tasks = [
@@ -82,9 +95,10 @@ def main(argv=None):
 
     counts = ", ".join(f"{name} {n}" for name, n in sorted(total.configs.items()))
     print("Configurations that ran:", counts)
-    if unserved := [name for name in paths.CONFIGS if name not in configs]:
+    if unserved := [name for name in paths.EVERY_CONFIG if name not in configs]:
         print("Configurations that this build or GPU does not serve:", ", ".join(unserved))
-    is_survey = arguments.tour or (not arguments.case and arguments.count >= 100 * len(configs))
+    is_long = not arguments.case and arguments.count >= 300 * len(configs)
+    is_survey = arguments.shard == (0, 1) if arguments.tour else is_long
     missed = [name for name in configs if is_survey and name not in total.configs]
     if missed:
         print("FAILED: configurations that never ran:", ", ".join(missed))

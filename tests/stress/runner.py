@@ -44,4 +44,7 @@ def run_seeds(seeds, group_size):
 
 
 def served_configs():
-    return [name for name in paths.CONFIGS if paths.served(name)]
+    def is_served(name):
+        return paths.served(name) if name in paths.CONFIGS else paths.has_family_of(name)
+
+    return list(filter(is_served, paths.EVERY_CONFIG))

@@ -75,10 +75,13 @@ class Case:
     def out_shape(self):
         return (*torch.broadcast_shapes(self.a_batch, self.b_batch), self.m, self.n)
 
+    def run(self):
+        return run(self)
+
 
 def only_gates(kernel):
     """Whether `kernel` is a gated configuration, which leaves other products to its family."""
-    return "_gated_" in (kernel or "")
+    return "_gated" in (kernel or "")
 
 
 def only_copies_slabs(kernel):
@@ -119,7 +122,7 @@ class Operands(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    plan: object
+    plans: list
     got: torch.Tensor
     expected: torch.Tensor
     wrong: torch.Tensor
@@ -245,5 +248,5 @@ def run(case):
         stray_bytes = stray_bytes + bytes_written_around(operands.out)
     if bound is None:
         expected = expected.to(got.dtype)
-        return Outcome(plan, got, expected, got != expected, stray_bytes)
-    return Outcome(plan, got, expected, ~((got - expected).abs() <= bound), stray_bytes)
+        return Outcome([plan], got, expected, got != expected, stray_bytes)
+    return Outcome([plan], got, expected, ~((got - expected).abs() <= bound), stray_bytes)

@@ -4,7 +4,6 @@ import dataclasses
 
 import torch
 
-from tests.support.case import run
 from tests.support.reference import describe
 
 
@@ -32,7 +31,8 @@ def _faults(outcome):
 def _diagnosis(outcome):
     wrong = describe(outcome.wrong, outcome.got, outcome.expected)
     stray = f"{int(outcome.stray_bytes)} stray bytes written" if outcome.stray_bytes else None
-    return f"[{plan_summary(outcome.plan)}] {'; '.join(filter(None, (wrong, stray)))}"
+    plans = "; ".join(map(plan_summary, outcome.plans))
+    return f"[{plans}] {'; '.join(filter(None, (wrong, stray)))}"
 
 
 def run_together(cases):
@@ -40,7 +40,7 @@ def run_together(cases):
     outcomes, failures = [], []
     for case in cases:
         try:
-            outcomes.append((case, run(case)))
+            outcomes.append((case, case.run()))
         except (RuntimeError, ValueError, AssertionError) as error:
             failures.append((case, first_line(error)))
             if gpu_is_lost():
@@ -52,7 +52,7 @@ def run_together(cases):
     for (case, outcome), count in zip(outcomes, faults, strict=True):
         if count:
             failures.append((case, _diagnosis(outcome)))
-    return [outcome.plan for _, outcome in outcomes], failures
+    return [plan for _, outcome in outcomes for plan in outcome.plans], failures
 
 
 def check(cases, most_shown=4):

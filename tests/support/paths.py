@@ -65,28 +65,21 @@ FAMILIES = {
     "stream": _paths("stream", FLOATS),
 }
 
-GROUPED = {config.name: config for config in configurations() if "_grouped_" in config.name}
+EVERY_CONFIG = {config.name: config for config in configurations() if config.family != "cublas"}
 
-PACKED = {c.name: c for c in configurations() if c.name.startswith("wgmma_packed_")}
+GROUPED = {name: config for name, config in EVERY_CONFIG.items() if "_grouped_" in name}
+PACKED = {name: config for name, config in EVERY_CONFIG.items() if "_packed_" in name}
+SLOPING = [name for name in EVERY_CONFIG if "_sloping_" in name]
+EXPONENTIAL = "wgmma_exponential"
 
 # No plain product reaches these. tests/ops/test_slope_product.py, tests/cross_entropy,
 # tests/experts and tests/quantization run them.
-FUSED_ONLY = {
-    "wgmma_sloping_128x128",
-    "wgmma_sloping_128x192",
-    "wgmma_exponential",
-    *GROUPED,
-    *PACKED,
-}
+FUSED_ONLY = {*SLOPING, EXPONENTIAL, *GROUPED, *PACKED}
 
 # These round half-precision operands, and take 8-bit ones. tests/fp8 runs them.
-FP8 = {config.name: config for config in configurations() if config.name.startswith("wgmma_fp8_")}
+FP8 = {name: config for name, config in EVERY_CONFIG.items() if "_fp8_" in name}
 
-CONFIGS = {
-    config.name: config
-    for config in configurations()
-    if config.family != "cublas" and config.name not in {*FUSED_ONLY, *FP8}
-}
+CONFIGS = {name: c for name, c in EVERY_CONFIG.items() if name not in {*FUSED_ONLY, *FP8}}
 
 
 def takes_only_8_bits(config):
@@ -111,6 +104,11 @@ def built_architectures():
 def is_timed_card():
     """On any other, an override leaves plain, aligned products to PyTorch."""
     return refusal(Path("wgmma", torch.float16)) is None
+
+
+def has_family_of(kernel):
+    """Whether this build and GPU run that family, or the family of that configuration."""
+    return refusal(Path(kernel.partition("_")[0], torch.float16)) is None
 
 
 def promised(kernel):
