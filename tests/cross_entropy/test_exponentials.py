@@ -15,7 +15,7 @@ from torch_tcmm._library import ops
 
 pytestmark = pytest.mark.gpu
 
-KERNEL = "wgmma_exponential"  # At most of these sizes the planner would choose a separate pass
+KERNEL = paths.EXPONENTIAL  # At most of these sizes the planner would choose a separate pass
 inputs = partial(support.inputs, dtype=torch.bfloat16, device="cuda")
 
 

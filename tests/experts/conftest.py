@@ -21,10 +21,8 @@ _CONFIGURATIONS = [
 
 
 def _served(target):
-    if target.kernel:
-        family = target.kernel.partition("_")[0]
-        if refusal := paths.refusal(paths.Path(family, target.dtypes[0])):
-            pytest.skip(refusal)
+    if refusal := paths.family_refusal(target.kernel, target.dtypes[0]):
+        pytest.skip(refusal)
     return target
 
 

@@ -164,15 +164,18 @@ def expected_of_experts(inputs, upstream, **options):
     return with_gradients(experts_reference, tensors, upstream.cpu(), **options)
 
 
+def tolerance_of(dtype):
+    return {torch.float32: 2e-5, torch.float64: 1e-12}.get(dtype, 4 * torch.finfo(dtype).eps)
+
+
 def assert_near(results, expected, dtype, label=""):
     """Within a few roundings of each matrix's largest element. So a matrix of zeros is exact."""
     __tracebackhide__ = True
-    tolerance = {torch.float32: 2e-5, torch.float64: 1e-12}.get(dtype, 4 * torch.finfo(dtype).eps)
     for place, (result, wanted) in enumerate(zip(results, expected, strict=True)):
         assert result.shape == wanted.shape, label
         if wanted.numel():
             wanted = wanted.to(result.device, torch.float64)
-            bound = tolerance * wanted.abs().amax((-2, -1), keepdim=True)
+            bound = tolerance_of(dtype) * wanted.abs().amax((-2, -1), keepdim=True)
             near = (result - wanted).abs() <= bound
             assert_equal(result.double(), wanted.where(~near, result), f"{label} result {place}")
 

@@ -14,10 +14,8 @@ def _on_gpu(kernel):
 
 
 def _served(target):
-    if target.kernel:
-        family = target.kernel.partition("_")[0]
-        if refusal := paths.refusal(paths.Path(family, torch.bfloat16)):
-            pytest.skip(refusal)
+    if refusal := paths.family_refusal(target.kernel):
+        pytest.skip(refusal)
     return target
 
 

@@ -10,7 +10,7 @@ import torch_tcmm as tcmm
 from tests.fp8.support import CASTING, Target, relative_error
 from tests.support.graphs import captured
 from tests.support.paths import HALVES
-from tests.support.reference import expect_equal
+from tests.support.reference import expect_equal, with_gradients
 from tests.support.tensors import copy_as
 
 M, N, K = 136, 200, 1160
@@ -35,12 +35,6 @@ def assert_has_its_error(target, got, expected, most=0.045):
     """Too small an error shows that fp8 did not run. The CPU ignores the option."""
     least, most = (0.025, most) if target.device == "cuda" else (0, 0.01)
     assert least <= relative_error(got, expected) < most
-
-
-def with_gradients(function, tensors, upstream):
-    leaves = [tensor.detach().requires_grad_() for tensor in tensors]
-    result = function(*leaves)
-    return [result, *torch.autograd.grad(result, leaves, upstream.to(result.dtype))]
 
 
 @each_dtype

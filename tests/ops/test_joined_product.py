@@ -8,8 +8,6 @@ from tests.ops import reference
 from tests.support import paths
 from torch_tcmm._library import ops
 
-JOINING = ["64x32", "64x64", "64x128", "128x64", "128x128", "128x256"]
-
 
 def inputs(m, widths, k, dtype, device):
     """Each weight has a pitch of its own, and lies in NaN, so a read outside it shows."""
@@ -65,7 +63,7 @@ def test_the_planner_joins_whole_tiles_of_halves_on_hopper(widths, dtype, gpu, j
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("multicast", ["", "@2x1", "@1x2", "@1x4"])
-@pytest.mark.parametrize("tile", JOINING)
+@pytest.mark.parametrize("tile", paths.JOINING_TILES)
 def test_one_launch_on_hopper(tile, multicast):
     if not paths.is_timed_card():
         pytest.skip("needs a Hopper GPU and build")

@@ -70,7 +70,7 @@ def joined(x, layers, widths=None, **options):
 def test_each_weight_gives_its_own_columns(device, format, rows):
     layers = layers_of((384, 128, 256), device, bias=True, format=format)
     x = torch.randn(rows, WIDTH, device=device).bfloat16()
-    has_bfloat16_fragments = device == "cpu" or paths.served("wmma", [torch.bfloat16])
+    has_bfloat16_fragments = device == "cpu" or paths.has_family_of("wmma")
     for count in (1, 2, 3):
         expected = torch.cat([layer(x) for layer in layers[:count]], dim=1)
         for kernel in (None, "wmma" if has_bfloat16_fragments else "tiled"):

@@ -64,8 +64,7 @@ def on_gpu(*kernels):
 
 
 def served(target):
-    family = target.kernel and target.kernel.partition("_")[0]
-    if family and (refusal := paths.refusal(paths.Path(family, torch.bfloat16))):
+    if refusal := paths.family_refusal(target.kernel):
         pytest.skip(refusal)
     return target
 

@@ -39,9 +39,9 @@ def _case_on(path, draw, seed):
     matrices = math.prod(map(max, a_batch[::-1] + (1,) * 4, b_batch[::-1] + (1,) * 4))
     shape = draw.shape(draw.tile(path.kernel), matrices)
 
+    path = path._replace(kernel=draw.clustered(path.kernel))
     # fp8 is exact only on small integers, and only if their products do not all have one sign.
     is_fp8 = path.precision == "fp8"
-    path = path._replace(kernel=draw.clustered(path.kernel))
     invariant = not is_fp8 and draw.chance(0.35) and not paths.refusal(path, batch_invariant=True)
     return path.case(
         *shape,

@@ -61,7 +61,7 @@ class Draw(random.Random):
         """Half of the time, a configuration that can multicast is made to."""
         config = paths.EVERY_CONFIG.get(kernel)
         if config and schedules.can_multicast(config) and self.chance(0.5):
-            return "{}@{}x{}".format(kernel, *self.choice(multicasts))
+            return schedules.multicast_name(kernel, self.choice(multicasts))
         return kernel
 
     def tile(self, kernel):

@@ -50,10 +50,3 @@ def _judged(result, expected):
         value = value.to(dtype).to(value.dtype)
         return got, value, got != value
     return got, value, ~((got - value).abs() <= bound)
-
-
-def with_gradients(function, tensors, upstream):
-    """The result and each tensor's gradient. The tensors keep their strides and their memory."""
-    leaves = [tensor.detach().requires_grad_() for tensor in tensors]
-    result = function(*leaves)
-    return [result.detach(), *torch.autograd.grad(result, leaves, upstream.to(result.dtype))]

@@ -71,6 +71,7 @@ GROUPED = {name: config for name, config in EVERY_CONFIG.items() if "_grouped_" 
 PACKED = {name: config for name, config in EVERY_CONFIG.items() if "_packed_" in name}
 SLOPING = [name for name in EVERY_CONFIG if "_sloping_" in name]
 EXPONENTIAL = "wgmma_exponential"
+JOINING_TILES = ["64x32", "64x64", "64x128", "128x64", "128x128", "128x256"]
 
 # No plain product reaches these. tests/ops/test_slope_product.py, tests/cross_entropy,
 # tests/experts and tests/quantization run them.
@@ -106,9 +107,13 @@ def is_timed_card():
     return refusal(Path("wgmma", torch.float16)) is None
 
 
+def family_refusal(kernel, dtype=torch.bfloat16):
+    """The `refusal` of a family, or of a configuration's family. None stands for the default."""
+    return kernel and refusal(Path(kernel.partition("_")[0], dtype))
+
+
 def has_family_of(kernel):
-    """Whether this build and GPU run that family, or the family of that configuration."""
-    return refusal(Path(kernel.partition("_")[0], torch.float16)) is None
+    return not family_refusal(kernel)
 
 
 def promised(kernel):

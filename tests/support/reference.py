@@ -37,6 +37,13 @@ def product(a, b):
     return sum((a_limbs[i] @ b_limbs[j]).long() << (i + j) for i, j in pairs)
 
 
+def with_gradients(function, tensors, upstream):
+    """The result and each tensor's gradient. The tensors keep their strides and their memory."""
+    leaves = [tensor.detach().requires_grad_() for tensor in tensors]
+    result = function(*leaves)
+    return [result.detach(), *torch.autograd.grad(result, leaves, upstream.to(result.dtype))]
+
+
 def summation_bound(a, b, precision=None):
     """How far each element of a correct `a @ b` may be from the exact one, before it is stored."""
     unit = 2.0**-52 if a.dtype in (torch.float64, torch.complex128) else 2.0**-23

@@ -29,8 +29,12 @@ def can_multicast(config):
     return config.family == "wgmma" and "_unaligned_" not in config.name
 
 
+def multicast_name(kernel, multicast):
+    return "{}@{}x{}".format(kernel, *multicast)
+
+
 def with_multicast(path, multicast):
-    return path._replace(kernel="{}@{}x{}".format(path.kernel, *multicast))
+    return path._replace(kernel=multicast_name(path.kernel, multicast))
 
 
 def multicast_cases(path, config, multicast):

@@ -21,14 +21,13 @@ class Kind(NamedTuple):
 
 
 _GATED = "wgmma_grouped_gated"
-_JOINING = [f"wgmma_{tile}" for tile in ("64x32", "64x64", "64x128", "128x128", "128x256")]
 
 KINDS = {
     "scaled": Kind(low_precision.scaled, ["wmma", "tiled", *PLAIN, *FAST]),
     "packed": Kind(low_precision.packed, ["wmma", *paths.PACKED]),
     "joined_packed": Kind(low_precision.joined_packed, ["wmma", *paths.PACKED]),
     "slope": Kind(fusions.slope, ["tiled", *paths.SLOPING]),
-    "joined": Kind(fusions.joined, _JOINING),
+    "joined": Kind(fusions.joined, [f"wgmma_{tile}" for tile in paths.JOINING_TILES]),
     "loss": Kind(fusions.loss, [paths.EXPONENTIAL]),
     "grouped": Kind(mixtures.grouped, [name for name in paths.GROUPED if name != _GATED]),
     "experts": Kind(mixtures.experts, list(paths.GROUPED)),

@@ -7,9 +7,9 @@ from torch.nn import functional
 
 from tests.cross_entropy.support import IGNORED, PATHS
 from tests.stress.draw import rounded_up
-from tests.stress.trial import Expected, Trial, with_gradients
+from tests.stress.trial import Expected, Trial
 from tests.support import paths, reference
-from tests.support.reference import ACTIVATIONS
+from tests.support.reference import ACTIVATIONS, with_gradients
 from torch_tcmm._library import ops
 
 DTYPES = (*paths.HALVES, torch.float32)

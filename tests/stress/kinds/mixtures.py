@@ -5,11 +5,11 @@ from functools import partial
 import torch
 
 import torch_tcmm
-from tests.experts.support import FORMS, grouped_reference, offsets
+from tests.experts.support import FORMS, grouped_reference, offsets, tolerance_of
 from tests.stress.draw import MOST_ELEMENTS, rounded_up
-from tests.stress.trial import Expected, Trial, with_gradients
+from tests.stress.trial import Expected, Trial
 from tests.support import paths, schedules
-from tests.support.reference import ACTIVATIONS
+from tests.support.reference import ACTIVATIONS, with_gradients
 
 
 def _dtype_and_kernel(draw, kernel):
@@ -85,9 +85,8 @@ def experts(draw, kernel):
     values = with_gradients(dense, [tensor.double() for tensor in tensors], upstream)
     # Each result gets a few roundings of its largest element, or of a typical one if all cancel.
     typical = [1, 1, 1, 1, hidden**0.5]
-    tolerance = {torch.float32: 2e-5, torch.float64: 1e-12}.get(dtype, 4 * torch.finfo(dtype).eps)
     expected = [
-        Expected(value, dtype, tolerance * (value.abs().max() + size))
+        Expected(value, dtype, tolerance_of(dtype) * (value.abs().max() + size))
         for value, size in zip(values, typical, strict=True)
     ]
     if draw.chance(0.3):  # Inference keeps no pre-activations

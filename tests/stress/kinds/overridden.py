@@ -9,8 +9,9 @@ import torch_tcmm
 from tests.experts.support import grouped_reference, offsets
 from tests.fp8 import support as fp8
 from tests.stress.draw import rounded_up
-from tests.stress.trial import Expected, Trial, with_gradients
+from tests.stress.trial import Expected, Trial
 from tests.support import paths, reference
+from tests.support.reference import with_gradients
 
 
 def _add_in_place(c, a, b):
