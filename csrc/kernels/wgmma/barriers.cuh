@@ -38,7 +38,8 @@ struct Barriers {
       if (kMaxStages % C::kConsumerWarps != 0 && stage >= kMaxStages) break;
       full(stage).init(LoaderOf<C>::kFullArrivals + (loads_scales ? kWarpSize : 0));
       empty(stage).init(C::kWarpgroupsPerTile *
-                        LoaderOf<C>::empty_arrivals(params.multicast_blocks));
+                        (LoaderOf<C>::empty_arrivals(params.multicast_blocks) +
+                         (loads_scales ? kWarpgroupThreads : 0)));
     }
     WarpScheduleOf<C>::init_barriers(*this, warp);
     if (params.tile_input.present) tile_input(warp).init(1);

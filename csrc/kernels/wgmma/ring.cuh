@@ -44,13 +44,8 @@ class Ring {
     Mbarrier{stage + to_empty_}.arrive_in_cluster_if(releases_ && wanted);
   }
 
-  /// For a warp whose lanes have read the stage themselves.
-  TCMM_DEVICE void release_after_reads(Ticket stage) const {
-    __syncwarp();
-    release(stage, true);
-  }
-
-  /// For consumers that write to the stage: each thread arrives, which orders its own writes.
+  /// For consumers whose threads read or write the stage themselves: each one arrives, which orders
+  /// its own accesses. It reaches only this block's producers.
   TCMM_DEVICE void release_by_all(Ticket stage, bool wanted) const {
     if (wanted) Mbarrier{stage + Barriers::kFullToEmpty}.arrive();
   }

@@ -19,7 +19,7 @@ class WorkQueue {
     if (warp >= kDepth) return;
     barriers.of_queue(2 * warp).init(1);
     barriers.of_queue(2 * warp + 1)
-        .init((C::kConsumerWarps + kGroupedLoaderWarps) * params.multicast_blocks);
+        .init((C::kConsumerWarps + kGroupedLoaderWarps) * kWarpSize * params.multicast_blocks);
   }
 
   /// Every warp but the scheduler's calls this for every item, up to the first that is absent.
@@ -30,10 +30,8 @@ class WorkQueue {
     int words[kWords];
 #pragma unroll
     for (int i = 0; i < kWords; ++i) words[i] = __shfl_sync(kAllLanes, word, i);
-    __syncwarp();  // Orders every lane's read before the arrival
     const uint32_t own = empty().address;
-    Mbarrier{params_.multicast_blocks > 1 ? in_block(own, 0) : own}.arrive_in_cluster_if(
-        lane_index_here() == 0);
+    Mbarrier{params_.multicast_blocks > 1 ? in_block(own, 0) : own}.arrive_in_cluster_if(true);
     advance();
     return {words[0], words[1], words[2], words[3], words[4], words[5], words[6], words[7]};
   }

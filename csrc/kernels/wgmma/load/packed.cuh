@@ -15,7 +15,7 @@ class Loader<Load::Packed, C> {
   static constexpr int kBoxK = kLineBytes / 2;
   static constexpr int kBoxBytes = C::kTileM * kLineBytes;
 
-  static TCMM_DEVICE int empty_arrivals(int /*multicast_blocks*/) { return 4; }
+  static TCMM_DEVICE int empty_arrivals(int /*multicast_blocks*/) { return kWarpgroupThreads; }
 
   static TCMM_DEVICE void produce(const Params& params, Ring ring, int warp) {
     const Gemm& gemm = params.gemm;

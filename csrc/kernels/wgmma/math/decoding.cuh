@@ -110,7 +110,7 @@ class Mainloop<Math::Decoding, C> {
       // With fragments in flight from one turn of the loop to the next, ptxas would give each
       // format's their own registers.
       wait_for_wgmma<0>();
-      ring_.release_after_reads(stage);
+      ring_.release_by_all(stage, true);
     } while (k_tiles > 0);
     pin_all(accum);
   }

@@ -56,12 +56,18 @@ class SpanLoop {
     commit_wgmma_group();
   }
 
+  /// Scales are this block's own, and every thread reads them.
+  TCMM_DEVICE void release(Ring::Ticket stage, bool wanted = true) const {
+    ring_.release(stage, wanted);
+    if constexpr (kScaling != Scaling::AfterSum) ring_.release_by_all(stage, wanted);
+  }
+
   /// Promotes finished sums. The last part releases the stage, as soon as its scales are read.
   TCMM_DEVICE void promote(Sums& sums, Ring::Ticket stage, int part = 0) {
     pin_all(sums);
-    if (part == kParts - 1 && !promotion_.kReadsLate) ring_.release_after_reads(stage);
+    if (part == kParts - 1 && !promotion_.kReadsLate) release(stage);
     promotion_.add(sums[0], part * kPartColumns, totals_);
-    if (part == kParts - 1 && promotion_.kReadsLate) ring_.release_after_reads(stage);
+    if (part == kParts - 1 && promotion_.kReadsLate) release(stage);
   }
 
   /// A narrow tile has the registers to start the next span before it promotes the last.
@@ -83,7 +89,7 @@ class SpanLoop {
       while (kLongSpans && (next_tile & in_span) != 0 && next_tile < end) {
         issue_next(current, true);
         wait_for_wgmma<1>();
-        ring_.release(previous, true);
+        release(previous);
       }
       promotion_.read(params_, ring_, last);
       if (next_tile == end) {
@@ -146,7 +152,7 @@ class SpanLoop {
         issue(sums, tile > 0);
         if (tile + 1 == min(Turns::kTilesAhead, length)) Turns::pass();
         wait_for_wgmma<1>();
-        ring_.release(cuda::std::exchange(stage, ring_.ticket()), tile > 0);
+        release(cuda::std::exchange(stage, ring_.ticket()), tile > 0);
       }
       promotion_.read(params_, ring_, stage);
       wait_for_wgmma<0>();
