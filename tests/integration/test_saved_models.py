@@ -1,5 +1,6 @@
 """Models that earlier releases saved still open, and give the results that they gave then."""
 
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -16,37 +17,39 @@ TORCHSCRIPT = pytest.mark.skipif(
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit")
 
 
-def load_torchscript(path):
-    return torch.jit.load(path)
-
-
-def load_export(path):
-    return torch.export.load(path).module()
-
-
-def load_state_dict(path):
-    network = make.layers()
+def load(path):
+    model, form = path.stem.split("_", 1)
+    if form in ("scripted", "traced"):
+        return torch.jit.load(path)
+    if form in ("exported", "decomposed"):
+        return torch.export.load(path).module()
+    if form == "pickled":
+        return torch.load(path, weights_only=False)
+    network = make.MODELS[model][0]()
     network.load_state_dict(torch.load(path))
     return network
 
 
-LOADERS = [
-    pytest.param("operators_scripted.pt", load_torchscript, marks=TORCHSCRIPT),
-    pytest.param("operators_traced.pt", load_torchscript, marks=TORCHSCRIPT),
-    pytest.param("layers_scripted.pt", load_torchscript, marks=TORCHSCRIPT),
-    ("operators_exported.pt2", load_export),
-    ("operators_decomposed.pt2", load_export),
-    ("layers_pickled.pt", lambda path: torch.load(path, weights_only=False)),
-    ("layers_state_dict.pt", load_state_dict),
+SAVED = [
+    pytest.param(
+        path,
+        id=f"{folder.name}-{path.stem}",
+        marks=[TORCHSCRIPT] if path.stem.endswith(("scripted", "traced")) else [],
+    )
+    for folder in FOLDERS
+    for path in sorted(folder.glob("*_*.pt*"))
 ]
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-@pytest.mark.parametrize(("name", "load"), LOADERS, ids=lambda v: v if isinstance(v, str) else "")
-def test_a_saved_model_gives_the_saved_results(folder, name, load):
-    sample = torch.load(folder / "sample.pt")
-    result = load(folder / name)(sample["input"])
-    assert_close(result, sample[name.partition("_")[0]], rtol=1e-4, atol=1e-4)
+@pytest.mark.parametrize("path", SAVED)
+def test_a_saved_model_gives_the_saved_results(path):
+    sample = torch.load(path.with_name("sample.pt"))
+    expected = sample[path.stem.partition("_")[0]]
+    assert_close(load(path)(sample["input"]), expected, rtol=1e-4, atol=1e-4)
+
+
+def test_no_saved_model_is_missing():
+    assert [len([*folder.glob("*_*.pt*")]) for folder in FOLDERS] == [7, 14]
 
 
 def arguments_used(name):
@@ -63,8 +66,11 @@ def arguments_used(name):
 
 
 def test_the_newest_fixtures_use_every_argument_of_every_operator():
-    used = arguments_used("operators_exported.pt2") | arguments_used("operators_decomposed.pt2")
-    assert len(used) == 9
+    used = {}
+    for name in product(("later", "operators"), ("exported.pt2", "decomposed.pt2")):
+        for operator, names in arguments_used("_".join(name)).items():
+            used.setdefault(operator, set()).update(names)
+    assert len(used) == 19
     for operator, names in used.items():
         assert names >= {argument.name for argument in operator._schema.arguments}, operator
 
