@@ -1,5 +1,7 @@
 #include "runtime/run.h"
 
+#include <vector>
+
 #include "kernels/cross_entropy/cross_entropy.h"
 #include "kernels/cublas/cublas.h"
 #include "kernels/expand/expand.h"
@@ -53,6 +55,17 @@ void run_fallback(const Pass& pass, void* workspace, const Queue& queue) {
   launch_gemm(fallback, steps, queue);
 }
 
+void launch_steps(const Pass& pass, const Steps& steps, void* workspace, const Queue& queue) {
+  repack::launch(steps.a_copy, steps.b_copy, queue);
+  if (steps.casts.count > 0) to_fp8::launch(steps.casts, queue);
+  if (steps.verdict != nullptr) repack::judge_ranges(steps, queue);
+  if (steps.prefill) reduce::launch(*steps.prefill, queue);
+  if (pass.problem.k > 0) launch_gemm(pass, steps, queue);
+  if (steps.verdict != nullptr) run_fallback(pass, workspace, queue);
+  if (steps.doubts.tiles > 0) settle_doubts(pass, steps, queue);
+  if (steps.reduction) reduce::launch(*steps.reduction, queue);
+}
+
 void run_pass(const Pass& pass, void* workspace, const Queue& queue) {
   if (pass.segment_length > 0) {
     const Segments segments = cut_into_segments(pass, workspace);
@@ -62,15 +75,7 @@ void run_pass(const Pass& pass, void* workspace, const Queue& queue) {
     for (const Reduction& reduction : segments.reductions) reduce::launch(reduction, queue);
     return;
   }
-  const Steps steps = lay_out(pass, workspace);
-  repack::launch(steps.a_copy, steps.b_copy, queue);
-  if (steps.casts.count > 0) to_fp8::launch(steps.casts, queue);
-  if (steps.verdict != nullptr) repack::judge_ranges(steps, queue);
-  if (steps.prefill) reduce::launch(*steps.prefill, queue);
-  if (pass.problem.k > 0) launch_gemm(pass, steps, queue);
-  if (steps.verdict != nullptr) run_fallback(pass, workspace, queue);
-  if (steps.doubts.tiles > 0) settle_doubts(pass, steps, queue);
-  if (steps.reduction) reduce::launch(*steps.reduction, queue);
+  launch_steps(pass, lay_out(pass, workspace), workspace, queue);
 }
 
 void run_real_form(const Pass& pass, void* workspace, const Queue& queue) {
@@ -101,6 +106,18 @@ void run(const Plan& plan, const Resources& resources) {
   void* rest = static_cast<char*>(resources.workspace) + plan.multiplier_bytes;
   run_pass(up, rest, queue);
   run_pass(main, rest, queue);
+}
+
+void run(std::span<const Plan> siblings, const Resources& resources) {
+  std::vector<Steps> steps;
+  Arena workspace(resources.workspace);
+  for (const Plan& plan : siblings) {
+    Steps next = lay_out(plan.main, workspace.take(plan.workspace_bytes));
+    for (Steps& earlier : steps) share_casts(earlier, next);
+    steps.push_back(next);
+  }
+  for (size_t index = 0; const Plan& plan : siblings)
+    launch_steps(plan.main, steps[index++], nullptr, {resources.stream, plan.gpu});
 }
 
 void run(const Job& job, const Gpu& gpu, cudaStream_t stream) {

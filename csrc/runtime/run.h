@@ -2,6 +2,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <span>
+
 #include "plan/plan.h"
 #include "runtime/job.h"
 
@@ -18,6 +20,9 @@ struct Resources {
 
 /// These enqueue kernels. They never wait for the GPU, and never allocate.
 void run(const Plan& plan, const Resources& resources);
+/// Plans that only cast and multiply, none into another's operand. Their workspaces follow one
+/// another, and an operand of several is read once.
+void run(std::span<const Plan> siblings, const Resources& resources);
 void run(const Job& job, const Gpu& gpu, cudaStream_t stream);
 
 }  // namespace tcmm

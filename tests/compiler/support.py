@@ -60,6 +60,8 @@ def in_words(node):
         return "packed"
     if node.target in (ops._joined_product.default, ops._joined_packed_product.default):
         return f"{len(node.args[1])} joined" + (" bias" if node.args[-1] else "")
+    if node.target is ops._sibling_products.default:
+        return f"{len(node.args[0])} siblings"
     if node.target is ops._slope_product.default:
         gate = " gate" if len(node.args) > 3 and node.args[3] else ""
         return f"{node.kwargs['activation']} slope{gate}" + (" sums" if node.kwargs["sums"] else "")

@@ -59,8 +59,10 @@ def random_graph(seed):
 
 
 @pytest.mark.parametrize("trains", [False, True])
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(8))
 def test_values_and_gradients_stay_eagers(seed, trains):
     function, inputs = random_graph(seed)
+    # The CPU ignores fp8, but the graph gets its siblings.
+    compiled = Rewritten(function, dynamic=seed % 3 == 0, precision="fp8" if seed >= 6 else None)
     with torch.set_grad_enabled(trains):
-        assert_like_eager(Rewritten(function, dynamic=seed % 3 == 0), function, *inputs)
+        assert_like_eager(compiled, function, *inputs)

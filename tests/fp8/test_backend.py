@@ -5,6 +5,7 @@ import torch
 from torch import nn
 from torch._subclasses import FakeTensorMode
 from torch.nn import functional as F
+from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 
 import torch_tcmm as tcmm
@@ -35,7 +36,8 @@ class Precisions(Rewritten):
     def _run_passes(self, module, *arguments, **keywords):
         compiled = super()._run_passes(module, *arguments, **keywords)
         for node in filter(in_words, module.graph.nodes):
-            is_head = any(CLASSES in value_of(operand).shape for operand in node.args[:2])
+            operands = tree_leaves(node.args[:2])
+            is_head = any(CLASSES in value_of(operand).shape for operand in operands)
             (self.of_head if is_head else self.of_others).append(node.kwargs.get("precision"))
         return compiled
 
@@ -158,9 +160,48 @@ def test_products_in_fp8_keep_their_epilogues_but_take_no_slope_or_join():
             compiled(*inputs)
     forward, backward, inference = compiled.graphs
     assert "gate silu keep" in forward
-    assert inference[:3] == ["plain", "plain", "gate silu"]
+    assert inference[:2] == ["2 siblings", "gate silu"]
     assert not any("slope" in words or "aten" in words for words in backward)
     assert set(compiled.of_others) == {"fp8"}
+
+
+def test_products_with_a_common_operand_become_siblings():
+    inputs = [leaf(32, 16), *(leaf(16, 16) for _ in range(5))]
+    compiled = Rewritten(large_block, precision="fp8")
+    assert_like_eager(compiled, large_block, *inputs)
+    forward, backward = compiled.graphs
+    assert forward[0] == "2 siblings"
+    assert backward == ["2 siblings"] * 5
+
+
+def test_a_sibling_keeps_its_bias_and_residual():
+    def layers(x, w, bias, residual):
+        return residual + F.linear(x, w, bias), residual + x @ w.sin()
+
+    inputs = [leaf(*shape).detach() for shape in ((32, 16), (16, 16), (16,), (32, 16))]
+    compiled = Rewritten(layers, precision="fp8")
+    assert_like_eager(compiled, layers, *inputs)
+    assert compiled.graphs == [["2 siblings"]]
+
+
+def test_tcmms_own_operators_become_siblings_and_keep_their_dtypes():
+    def layers(x, w, residual):
+        first, second = (tcmm.linear(x, w, residual=r, precision="fp8") for r in (residual, None))
+        return first, tcmm.linear(first.bfloat16() * second, w, activation="gelu")
+
+    inputs = [t.detach() for t in (leaf(32, 16), leaf(16, 16), leaf(32, 16, dtype=torch.float32))]
+    compiled = Rewritten(layers)
+    assert_like_eager(compiled, layers, *inputs)
+    assert compiled.graphs == [["2 siblings", "gelu"]]
+
+
+def test_a_product_is_no_sibling_of_one_that_it_needs():
+    def twice(x, w):
+        return x + (x @ w).sin() @ w
+
+    compiled = Rewritten(twice, precision="fp8")
+    assert_like_eager(compiled, twice, leaf(16, 16).detach(), leaf(16, 16).detach())
+    assert not any("siblings" in words for words in compiled.graphs[0])
 
 
 @pytest.mark.gpu

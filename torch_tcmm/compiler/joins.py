@@ -1,6 +1,7 @@
 """Runs neighbouring layers that share an input, such as q, k and v, as one product."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import partial
 
 import torch
 from torch._inductor.pattern_matcher import stable_topological_sort
@@ -8,45 +9,28 @@ from torch.fx import Graph, Node
 
 from torch_tcmm._library import ops
 from torch_tcmm.compiler.gain import MICROSECONDS_TO_LAUNCH
-from torch_tcmm.compiler.nodes import depends_on, readers_of, same_value
+from torch_tcmm.compiler.nodes import neighbours, readers_of, same_value
 from torch_tcmm.compiler.product import Product
 from torch_tcmm.compiler.settings import Settings
 from torch_tcmm.compiler.values import same_sizes, value_of
 from torch_tcmm.compiler.writer import Writer
 
 aten = torch.ops.aten
-MOST_WEIGHTS = 3  # As in csrc/core/joined.h and packed.h
 # These read a tensor's storage, so a slice of a wider matrix would not do for them.
 _READ_STORAGE = (aten.as_strided.default, aten.as_strided_scatter.default)
-
-Layers = dict[Node, Product]
 
 
 def join_products(graph: Graph, settings: Settings) -> None:
     """Takes the plain products that are left once epilogues are fused."""
-    joined = [_join(layers, settings) for layers in list(_neighbours(graph, settings))]
+    runs = neighbours(graph, partial(_is_layer, settings), partial(_belongs, settings))
+    joined = [_join(layers, settings) for layers in runs]
     if any(joined):
         stable_topological_sort(graph)
 
 
-def _neighbours(graph: Graph, settings: Settings) -> Iterator[Layers]:
-    """Any other product ends a run, so that no result is computed long before it is needed."""
-    layers: Layers = {}
-    for node in graph.nodes:
-        product = Product.read(node, settings)
-        if not product and getattr(node.target, "namespace", None) != "tcmm":
-            continue
-        layer = product if product and _is_layer(node, product) else None
-        if layers and not (layer and _belongs(layer, layers)):
-            yield layers
-            layers = {}
-        if layer:
-            layers[node] = layer
-    yield layers
-
-
-def _is_layer(node: Node, product: Product) -> bool:
-    if node.target is not ops._product.default or product.coefficients or product.wide:
+def _is_layer(settings: Settings, node: Node) -> bool:
+    product = node.target is ops._product.default and Product.read(node, settings)
+    if not product or product.coefficients or product.wide:
         return False
     out = value_of(node)
     if out.dim() != 2 or not isinstance(out.shape[1], int):
@@ -61,22 +45,21 @@ def may_be_a_slice(node: Node) -> bool:
     return not any(n.op == "output" or n.target in _READ_STORAGE for n in readers_of(node))
 
 
-def _belongs(product: Product, layers: Layers) -> bool:
-    first = next(iter(layers.values()))
+def _products_of(layers: Iterable[Node], settings: Settings) -> list[Product]:
+    return [product for node in layers if (product := Product.read(node, settings))]
+
+
+def _belongs(settings: Settings, node: Node, layers: list[Node]) -> bool:
+    product, first = _products_of((node, layers[0]), settings)
     return (
-        len(layers) < MOST_WEIGHTS
-        and same_value(product.a, first.a)
+        same_value(product.a, first.a)
         and product.options == first.options
         and (product.addend is None) == (first.addend is None)
-        and not depends_on(product.inputs, set(layers))
     )
 
 
-def _join(layers: Layers, settings: Settings) -> bool:
-    if len(layers) < 2:
-        return False
-    # Read again, since joining earlier layers may have replaced an input.
-    products = [product for node in layers if (product := Product.read(node, settings))]
+def _join(layers: list[Node], settings: Settings) -> bool:
+    products = _products_of(layers, settings)
     first, weights = products[0], [product.b for product in products]
     operands = value_of(first.a), [*map(value_of, weights)]
     saved = settings.ask(ops._saved_by_joining, *operands, **first.options)
@@ -84,7 +67,7 @@ def _join(layers: Layers, settings: Settings) -> bool:
     if saved is None or (first.addend and saved <= MICROSECONDS_TO_LAUNCH):
         return False
 
-    writer = Writer(layers, place=next(iter(layers)))
+    writer = Writer(layers, place=layers[0])
     bias = first.addend and writer.call(aten.cat.default, [product.addend for product in products])
     out = writer.call(ops._joined_product.default, first.a, weights, bias, **first.options)
     replace_by_slices(layers, out, writer)

@@ -1,14 +1,21 @@
 """Questions about the nodes of Inductor's graphs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import torch
-from torch.fx import Node
+from torch.fx import Graph, Node
 
 from torch_tcmm.compiler.values import same_sizes, value_of
 
 CAST = torch.ops.prims.convert_element_type.default
 RESHAPE = torch.ops.aten.reshape.default  # Inductor has turned every `view` into this
+MOST_NEIGHBOURS = 3  # As many as csrc/core/joined.h and packed.h have weights
+_ATEN_PRODUCTS = (
+    torch.ops.aten.mm,
+    torch.ops.aten.addmm,
+    torch.ops.aten.bmm,
+    torch.ops.aten.baddbmm,
+)
 
 
 def is_view(node: Node) -> bool:
@@ -60,3 +67,32 @@ def depends_on(nodes: tuple[Node | None, ...], sources: set[Node]) -> bool:
     for node in found:
         found += (n for n in node.all_input_nodes if n >= first and n not in found)
     return not sources.isdisjoint(found)
+
+
+def neighbours(
+    graph: Graph, suits: Callable[[Node], bool], belongs: Callable[[Node, list[Node]], bool]
+) -> list[list[Node]]:
+    """The runs of two or more independent products that suit, and belong with those before them.
+
+    Any other product ends a run, so that no result is computed long before it is needed.
+    """
+    runs: list[list[Node]] = [[]]
+    for node in filter(_is_product, graph.nodes):
+        run = runs[-1]
+        if not suits(node):
+            runs.append([])
+        elif (
+            0 < len(run) < MOST_NEIGHBOURS
+            and node.meta.get("custom") == run[0].meta.get("custom")  # The same stream
+            and belongs(node, run)
+            and not depends_on(tuple(node.all_input_nodes), set(run))
+        ):
+            run.append(node)
+        else:
+            runs.append([node])
+    return [run for run in runs if len(run) > 1]
+
+
+def _is_product(node: Node) -> bool:
+    is_ours = getattr(node.target, "namespace", None) == "tcmm"
+    return is_ours or getattr(node.target, "overloadpacket", None) in _ATEN_PRODUCTS

@@ -3,7 +3,6 @@
 With few rows, a launch takes as long as reading a few megabytes of codes, so this always pays.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -11,8 +10,8 @@ from torch._inductor.pattern_matcher import stable_topological_sort
 from torch.fx import Graph, Node
 
 from torch_tcmm._library import ops
-from torch_tcmm.compiler.joins import MOST_WEIGHTS, may_be_a_slice, replace_by_slices
-from torch_tcmm.compiler.nodes import depends_on, same_value
+from torch_tcmm.compiler.joins import may_be_a_slice, replace_by_slices
+from torch_tcmm.compiler.nodes import neighbours, same_value
 from torch_tcmm.compiler.writer import Writer
 from torch_tcmm.quantization.packing import BAND_ROWS
 
@@ -28,25 +27,11 @@ _SHARED = [
 
 
 def join_packed_products(graph: Graph) -> None:
-    runs = [layers for layers in _neighbours(graph) if len(layers) > 1]
+    runs = neighbours(graph, _is_layer, _belongs)
     for layers in runs:
         _join(layers)
     if runs:
         stable_topological_sort(graph)
-
-
-def _neighbours(graph: Graph) -> Iterator[list[Node]]:
-    layers: list[Node] = []
-    for node in graph.nodes:
-        if getattr(node.target, "namespace", None) != "tcmm":
-            continue
-        is_layer = _is_layer(node)
-        if layers and not (is_layer and _belongs(node, layers)):
-            yield layers
-            layers = []
-        if is_layer:
-            layers.append(node)
-    yield layers
 
 
 def _is_layer(node: Node) -> bool:
@@ -62,11 +47,9 @@ def _is_layer(node: Node) -> bool:
 def _belongs(node: Node, layers: list[Node]) -> bool:
     (x, *_, bias), (first_x, *_, first_bias) = _inputs(node), _inputs(layers[0])
     return (
-        len(layers) < MOST_WEIGHTS
-        and same_value(x, first_x)
+        same_value(x, first_x)
         and _shared_keywords(node) == _shared_keywords(layers[0])
         and (bias is None) == (first_bias is None)
-        and not depends_on(_inputs(node), set(layers))
     )
 
 

@@ -20,6 +20,7 @@ from torch_tcmm.compiler.packed_joins import join_packed_products
 from torch_tcmm.compiler.product import Product
 from torch_tcmm.compiler.scaled import SCALED_MM, rewrite_scaled
 from torch_tcmm.compiler.settings import Settings
+from torch_tcmm.compiler.siblings import gather_siblings
 from torch_tcmm.compiler.slopes import fuse_slope
 from torch_tcmm.compiler.writer import Writer
 
@@ -36,6 +37,7 @@ def rewrite_products(graph: Graph, settings: Settings) -> None:
                 _rewrite(node, product, settings)
     join_products(graph, settings)
     join_packed_products(graph)
+    gather_siblings(graph)
 
 
 def _rewrite(node: Node, product: Product, settings: Settings) -> None:

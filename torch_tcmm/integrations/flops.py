@@ -34,6 +34,11 @@ def _joined_product(a: Size, *_inputs: Any, out_shape: Size, **_options: Any) ->
     return 2 * prod(out_shape) * a[-1]
 
 
+@register_flop_formula(ops._sibling_products)
+def _sibling_products(a: list[Size], *_inputs: Any, out_shape: list[Size], **_options: Any) -> int:
+    return sum(2 * prod(out) * left[-1] for left, out in zip(a, out_shape, strict=True))
+
+
 @register_flop_formula(ops._slope_product)
 def _slope_product(a: Size, b: Size, *_inputs: Any, **_options: Any) -> int:
     return 2 * a[0] * prod(b)

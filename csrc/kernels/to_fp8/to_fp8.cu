@@ -1,10 +1,12 @@
 #include "kernels/to_fp8/to_fp8.h"
 
+#include <algorithm>
 #include <cuda/std/bit>
 
 #include "core/divisor.h"
 #include "device/chunk.cuh"
 #include "device/dependent_launch.cuh"
+#include "kernels/cache_policy.h"
 
 // A block holds one span of several rows in its registers, so it reads them only once, and writes
 // them K-major with no trip through shared memory.
@@ -18,22 +20,34 @@ constexpr int kTermsPerThread = 2 * kChunk;
 constexpr int kChunksPerThread = kRowsPerThread * kTermsPerThread / kChunk;
 constexpr int kRows = kThreads * kChunksPerThread * kChunk / kCastSpan;  ///< Of a block
 
-/// A cast's blocks, numbered along the source's lines first.
+/// An operand is cut into squares of one span a side, numbered along its lines first. If it is cast
+/// both ways, all the blocks of a square run together, so the second way reads it from L2.
 struct Job {
-  Cast cast;
+  Cast casts[2];
+  Divisor strips;  ///< A square's blocks for each way
+  Divisor ways;
   Divisor along;
   Divisor across;
+  uint64_t cache_policy = 0;
   uint32_t end = 0;  ///< Of its blocks in the grid
 };
 
 struct Params {
   Job jobs[Casts::kMost];
-  int k;
 };
 
 struct Chunk {
   uint32_t pairs[kChunk / 2];
 };
+
+TCMM_DEVICE Chunk load_chunk(const void* source, uint64_t cache_policy) {
+  Chunk chunk;
+  auto& [first, second, third, fourth] = chunk.pairs;
+  asm volatile("ld.global.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+               : "=r"(first), "=r"(second), "=r"(third), "=r"(fourth)
+               : "l"(source), "l"(cache_policy));
+  return chunk;
+}
 
 /// The larger magnitude in each half, or NaN, with either sign.
 template <bool kBfloat>
@@ -111,13 +125,14 @@ TCMM_DEVICE uint32_t to_e4m3(float factor, float first, float second, float thir
 template <bool kBfloat>
 class Tile {
  public:
-  TCMM_DEVICE Tile(const Job& job, uint32_t block, int k) : cast_(job.cast), k_(k) {
-    const auto along = static_cast<int>(job.along.pop_digit(block));
-    const auto across = static_cast<int>(job.across.pop_digit(block));
-    span_ = cast_.source.access.k_major ? along : across;
-    first_row_ = (cast_.source.access.k_major ? across : along) * kRows;
-    batch_ = cast_.batch.index(block);
-  }
+  TCMM_DEVICE Tile(const Cast& cast, uint64_t cache_policy, const BatchIndex& batch, int first_row,
+                   int span)
+      : cast_(cast),
+        cache_policy_(cache_policy),
+        k_(cast.k),
+        span_(span),
+        first_row_(first_row),
+        batch_(batch) {}
 
   /// Neighbouring lanes share a row, so shuffles find its largest magnitude.
   TCMM_DEVICE void cast_k_major() {
@@ -212,8 +227,7 @@ class Tile {
     return magnitudes;
   }
 
-  /// Chunk i starts at `place_of(i)`. What lies outside the operand is 0. The loads are marked as
-  /// streaming, so that L2 keeps the codes instead.
+  /// Chunk i starts at `place_of(i)`. What lies outside the operand is 0.
   template <class PlaceOf>
   TCMM_DEVICE void load(PlaceOf place_of, bool k_major) {
     const Operand& source = cast_.source;
@@ -228,8 +242,7 @@ class Tile {
         const Place step{at.row - last.row, at.k - last.k};
         step_by(data, k_major ? step.row * pitch + step.k : step.k * pitch + step.row);
         const bool inside = at.row < source.rows && at.k < k_;
-        chunks_[i] = cuda::std::bit_cast<Chunk>(
-            inside ? __ldcs(reinterpret_cast<const uint4*>(data)) : uint4{});
+        chunks_[i] = inside ? load_chunk(data, cache_policy_) : Chunk{};
         last = at;
       }
       return;
@@ -253,6 +266,7 @@ class Tile {
   }
 
   const Cast& cast_;
+  uint64_t cache_policy_;
   int k_;
   int span_;
   int first_row_;
@@ -265,26 +279,46 @@ __global__ __launch_bounds__(kThreads, 2) void kernel(const __grid_constant__ Pa
 #if __CUDA_ARCH__ >= 890
   __shared__ uint4 shared[kWarps * kRows / kRowsPerThread];
   // Backwards, so that the GEMM finds its first tiles in L2.
-  const uint32_t block = gridDim.x - 1 - blockIdx.x;
+  uint32_t block = gridDim.x - 1 - blockIdx.x;
   const int index = block < params.jobs[0].end ? 0 : block < params.jobs[1].end ? 1 : 2;
   const Job& job = params.jobs[index];
-  Tile<kBfloat> tile(job, block - (index > 0 ? params.jobs[index - 1].end : 0), params.k);
+  block -= index > 0 ? params.jobs[index - 1].end : 0;
+  const auto strip = static_cast<int>(job.strips.pop_digit(block));
+  const bool is_transposed = job.ways.pop_digit(block) != 0;
+  const auto along = static_cast<int>(job.along.pop_digit(block));
+  const auto across = static_cast<int>(job.across.pop_digit(block));
+  const Cast& cast = job.casts[is_transposed];
+  const bool k_is_along = job.casts[0].source.access.k_major != is_transposed;
+  const int first_row = (k_is_along ? across : along) * kCastSpan + strip * kRows;
   let_next_kernel_start();
-  job.cast.source.access.k_major ? tile.cast_k_major() : tile.cast_mn_major(shared);
+  if (first_row >= cast.source.rows) return;
+  Tile<kBfloat> tile(cast, job.cache_policy, cast.batch.index(block), first_row,
+                     k_is_along ? along : across);
+  cast.source.access.k_major ? tile.cast_k_major() : tile.cast_mn_major(shared);
 #endif
 }
 
 void launch(const Casts& casts, const Queue& queue) {
-  Params params{.k = casts.k};
+  Params params{};
   uint32_t blocks = 0;
   for (int index = 0; index < casts.count; ++index) {
     const Cast& cast = casts.of[index];
-    const auto spans = static_cast<uint32_t>(ceil_div(casts.k, kCastSpan));
-    const auto down = static_cast<uint32_t>(ceil_div(cast.source.rows, kRows));
+    const std::optional<Cast>& transposed = casts.transposed[index];
+    const int most_rows = std::max(cast.source.rows, transposed ? cast.k : 0);
+    const auto strips = static_cast<uint32_t>(ceil_div(std::min(most_rows, kCastSpan), kRows));
+    const uint32_t ways = transposed ? 2 : 1;
+    const auto spans = static_cast<uint32_t>(ceil_div(cast.k, kCastSpan));
+    const auto down = static_cast<uint32_t>(ceil_div(cast.source.rows, kCastSpan));
     const bool k_major = cast.source.access.k_major;
-    blocks += cast.batch.count() * spans * down;
-    params.jobs[index] = {cast, Divisor(k_major ? spans : down), Divisor(k_major ? down : spans),
-                          blocks};
+    blocks += cast.batch.count() * spans * down * ways * strips;
+    params.jobs[index] = {.casts = {cast, transposed.value_or(cast)},
+                          .strips = Divisor(strips),
+                          .ways = Divisor(ways),
+                          .along = Divisor(k_major ? spans : down),
+                          .across = Divisor(k_major ? down : spans),
+                          // L2 should keep the codes, and not what is read only once.
+                          .cache_policy = transposed ? kEvictNormally : kEvictFirst,
+                          .end = blocks};
   }
   const bool bfloat = casts.of[0].source.matrix.dtype == Dtype::BF16;
   tcmm::launch(bfloat ? kernel<true> : kernel<false>, {blocks, kThreads}, params, queue);

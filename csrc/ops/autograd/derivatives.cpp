@@ -4,8 +4,11 @@
 
 #include "ops/activation.h"
 #include "ops/autograd/gate_backward.h"
+#include "ops/autograd/unwatched.h"
+#include "ops/backend/settings.h"
 #include "ops/check/check.h"
 #include "ops/primitives/primitives.h"
+#include "ops/primitives/sibling_products.h"
 #include "plan/names.h"
 
 namespace tcmm::ops {
@@ -74,21 +77,35 @@ Tensor stack_rows(Tensor matrices, int64_t batch_rank, const GradientForm& form)
   return (std::ranges::is_sorted(order) ? matrices : matrices.permute(order)).reshape_symint(shape);
 }
 
-/// Runs `call` to give an operand's gradient, in that operand's shape and layout. Batch dimensions
-/// that the operand was broadcast over are folded into K, so that they are summed in the
-/// accumulators and never stored.
-Tensor operand_gradient(Call call, const GradientForm& form) {
+/// Makes `call` give an operand's gradient in that operand's shape, and transposed if the operand
+/// is column-major. Batch dimensions that the operand was broadcast over are folded into K, so that
+/// they are summed in the accumulators and never stored.
+Call in_form(Call call, const GradientForm& form) {
   if (form.summed_dims != 0) {
     const int64_t batch_rank = std::max(call.a.dim(), call.b.dim()) - 2;
     call.a = stack_rows(call.a.transpose(-2, -1), batch_rank, form).transpose(-2, -1);
     call.b = stack_rows(call.b, batch_rank, form);
   }
-  if (!form.column_major) return dispatch(call);
+  if (!form.column_major) return call;
   std::swap(call.a, call.b);
   for (Tensor* matrix : {&call.a, &call.b, &call.addend}) {
     if (matrix->defined()) *matrix = matrix->transpose(-2, -1);
   }
-  return dispatch(call).transpose(-2, -1);
+  return call;
+}
+
+Tensor in_layout(const Tensor& result, const GradientForm& form) {
+  return form.column_major ? result.transpose(-2, -1) : result;
+}
+
+/// Only fp8 gains from computing both gradients as siblings, which have no derivative.
+bool suit_siblings(const Recipe& recipe, std::initializer_list<Tensor> tensors) {
+  const auto is_plain = [](const Tensor& tensor) {
+    return !tensor.defined() || is_plain_cuda(tensor);
+  };
+  const Options options = resolve_options(parse_options({recipe.precision}), recipe.input_dtype);
+  return options.precision == Precision::Fp8 && is_known_to_be(recipe.alpha, 1) &&
+         !is_thread_watched() && std::ranges::all_of(tensors, is_plain);
 }
 
 /// Backpropagates the gradient of `out` through the epilogue. Returns the gradients of z and of a @
@@ -141,19 +158,28 @@ PerInput<Tensor> input_gradients(const Recipe& recipe, const ForwardValues& valu
                                    const Tensor& right_value, const GradientForm& right_form) {
     if (!grad.defined() || !(wanted[kA] || wanted[right])) return;
     const Tensor rounded = cast(grad, recipe.input_dtype);
-    if (wanted[kA]) {
-      result[kA] = operand_gradient({.a = rounded,
-                                     .b = conjugate_transpose(right_value),
-                                     .addend = result[kA],
-                                     .alpha = alpha,
-                                     .options = options},
-                                    recipe.a);
-    }
-    if (wanted[right]) {
-      result[right] = operand_gradient(
+    const auto of_left = [&] {
+      return in_form({.a = rounded,
+                      .b = conjugate_transpose(right_value),
+                      .addend = result[kA],
+                      .alpha = alpha,
+                      .options = options},
+                     recipe.a);
+    };
+    const auto of_right = [&] {
+      return in_form(
           {.a = conjugate_transpose(values.a), .b = rounded, .alpha = alpha, .options = options},
           right_form);
+    };
+    if (wanted[kA] && wanted[right] &&
+        suit_siblings(recipe, {rounded, values.a, right_value, result[kA]})) {
+      const std::vector<Tensor> both = dispatch_siblings(std::array{of_left(), of_right()});
+      result[kA] = in_layout(both[0], recipe.a);
+      result[right] = in_layout(both[1], right_form);
+      return;
     }
+    if (wanted[kA]) result[kA] = in_layout(dispatch(of_left()), recipe.a);
+    if (wanted[right]) result[right] = in_layout(dispatch(of_right()), right_form);
   };
   through_product(z_grad, recipe.alpha.conj(), kB, values.b, recipe.b);
   through_product(up_grad, 1, kUp, values.up, recipe.up);

@@ -17,4 +17,17 @@ struct Backend {
 extern const Backend kCpuBackend;
 extern const Backend kCudaBackend;
 
+/// One of the products of an operator that has several.
+struct CheckedCall {
+  Call call;
+  Checked checked;
+  Outputs outputs;
+
+  /// By itself, on its tensors' device.
+  void compute() const {
+    if (call.a.is_meta()) return;
+    (call.a.is_cuda() ? kCudaBackend : kCpuBackend).compute(call, checked, outputs);
+  }
+};
+
 }  // namespace tcmm::ops

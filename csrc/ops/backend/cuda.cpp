@@ -66,6 +66,26 @@ void launch(const Plan& plan, c10::DeviceIndex device) {
   run(plan, resources);
 }
 
+void launch(std::span<const Plan> siblings, c10::DeviceIndex device) {
+  int64_t bytes = 0;
+  for (const Plan& plan : siblings) bytes += round_up(plan.workspace_bytes, kWorkspaceAlignment);
+  const c10::DataPtr workspace = c10::cuda::CUDACachingAllocator::get()->allocate(bytes);
+  run(siblings, {.stream = c10::cuda::getCurrentCUDAStream(device), .workspace = workspace.get()});
+}
+
+template <class Plans>
+bool launch_if_it_fits(const Plans& plans, c10::DeviceIndex device) {
+  const c10::cuda::CUDAGuard on_device(device);
+  try {
+    launch(plans, device);
+  } catch (const c10::OutOfMemoryError&) {
+    return false;
+  } catch (const ClusterTooLarge&) {
+    return false;
+  }
+  return true;
+}
+
 /// The plan that saves memory, if the options allow one and it needs less workspace than `plan`.
 std::optional<Plan> leaner_plan(Problem problem, const Plan& plan) {
   // Only batch invariance gives both plans the same bits.
@@ -171,14 +191,11 @@ std::optional<Plan> plan_and_launch(c10::function_ref<std::optional<Plan>(const 
 }
 
 bool try_to_launch(const Plan& plan, c10::DeviceIndex device) {
-  try {
-    launch_plan(plan, device);
-  } catch (const c10::OutOfMemoryError&) {
-    return false;
-  } catch (const ClusterTooLarge&) {
-    return false;
-  }
-  return true;
+  return launch_if_it_fits(plan, device);
+}
+
+bool try_to_launch(std::span<const Plan> siblings, c10::DeviceIndex device) {
+  return launch_if_it_fits(siblings, device);
 }
 
 void launch_job(const Job& job, c10::DeviceIndex device) {

@@ -2,6 +2,8 @@
 
 #include <c10/util/FunctionRef.h>
 
+#include <span>
+
 #include "core/gpu.h"
 #include "ops/backend/outcome.h"
 #include "ops/call.h"
@@ -27,6 +29,9 @@ std::optional<Plan> plan_and_launch(c10::function_ref<std::optional<Plan>(const 
 /// Runs a plan that has an alternative. Returns false, having written nothing, if its workspace or
 /// its clusters do not fit.
 bool try_to_launch(const Plan& plan, c10::DeviceIndex device);
+
+/// The same for plans that share their casts, of which the earlier ones may have run.
+bool try_to_launch(std::span<const Plan> siblings, c10::DeviceIndex device);
 
 /// Enqueues it on the device's current stream.
 void launch_job(const Job& job, c10::DeviceIndex device);

@@ -6,7 +6,6 @@
 #include <torch/library.h>
 
 #include "core/error.h"
-#include "ops/backend/backend.h"
 #include "ops/backend/cuda.h"
 #include "ops/backend/describe.h"
 #include "ops/check/memory.h"
@@ -59,9 +58,7 @@ bool JoinedProduct::try_one_launch() const {
 }
 
 const Tensor& JoinedProduct::compute() const {
-  if (out_.is_meta() || (out_.is_cuda() && try_one_launch())) return out_;
-  for (const auto& [call, checked, outputs] : parts_)
-    (out_.is_cuda() ? kCudaBackend : kCpuBackend).compute(call, checked, outputs);
+  if (!out_.is_cuda() || !try_one_launch()) std::ranges::for_each(parts_, &CheckedCall::compute);
   return out_;
 }
 

@@ -2,8 +2,7 @@
 
 #include <vector>
 
-#include "ops/call.h"
-#include "ops/check/check.h"
+#include "ops/backend/backend.h"
 #include "plan/fusions.h"
 
 namespace tcmm::ops {
@@ -21,14 +20,8 @@ class JoinedProduct {
  private:
   bool try_one_launch() const;
 
-  struct Part {
-    Call call;
-    Checked checked;
-    Outputs outputs;
-  };
-
   Tensor out_;
-  std::vector<Part> parts_;
+  std::vector<CheckedCall> parts_;
 };
 
 }  // namespace tcmm::ops

@@ -22,15 +22,6 @@ OptionalDtype out_dtype_of(OptionalFlag wide, const Tensor& a) {
   return *wide ? wide_dtype(a.scalar_type()) : a.scalar_type();
 }
 
-Checked check_matrices(const Call& call) {
-  Checked checked = check(call);
-  if (call.has_vector()) {
-    refuse("a primitive takes matrices, but got shapes ", call.a.sym_sizes(), " and ",
-           call.b.sym_sizes(), "; the public operators take vectors too");
-  }
-  return checked;
-}
-
 template <const Backend& kBackend>
 struct Kernels {
   static Tensor product(const Tensor& a, const Tensor& b, const OptionalTensor& c,
@@ -97,6 +88,15 @@ const c10::TypedOperatorHandle<ProductIntoSignature>& product_into_operator() {
 const c10::TypedOperatorHandle<FusedSignature>& fused_operator() {
   static const auto handle = find_operator<FusedSignature>("tcmm::_fused");
   return handle;
+}
+
+Checked check_matrices(const Call& call) {
+  Checked checked = check(call);
+  if (call.has_vector()) {
+    refuse("a primitive takes matrices, but got shapes ", call.a.sym_sizes(), " and ",
+           call.b.sym_sizes(), "; the public operators take vectors too");
+  }
+  return checked;
 }
 
 Call product_call(const Tensor& a, const Tensor& b, const OptionalTensor& c, const Scalar& beta,

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "ops/call.h"
+#include "ops/check/check.h"
 
 // The private operators that the public ones lower to. Their operands are matrices, or batches of
 // matrices that broadcast. library.cpp has the schemas.
@@ -36,6 +37,9 @@ c10::TypedOperatorHandle<Signature> find_operator(const char* name, const char* 
 const c10::TypedOperatorHandle<ProductSignature>& product_operator();
 const c10::TypedOperatorHandle<ProductIntoSignature>& product_into_operator();
 const c10::TypedOperatorHandle<FusedSignature>& fused_operator();
+
+/// `check`, for a primitive.
+Checked check_matrices(const Call& call);
 
 /// The Call that the arguments of `_product` stand for.
 Call product_call(const Tensor& a, const Tensor& b, const OptionalTensor& c, const Scalar& beta,

@@ -70,6 +70,10 @@ TORCH_LIBRARY(tcmm, library) {
       "str activation, bool sums=False",
       ") -> (Tensor, Tensor, Tensor)");
   define("_joined_product(Tensor a, Tensor[] weights, Tensor? bias=None, *", ") -> Tensor");
+  define(
+      "_sibling_products(Tensor[] a, Tensor[] b, Tensor?[] bias, Tensor?[] residual, *, "
+      "bool[] wide",
+      ") -> Tensor[]");
   define("_cross_entropy" + loss_inputs +
              "*, bool summed=False, bool keep_slopes=False, bool keep_logits=False, " + loss_terms,
          ") -> (Tensor, Tensor, Tensor)");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/cache_policy.h"
 #include "kernels/tiled/async/panel.cuh"
 #include "kernels/tiled/async/params.h"
 
@@ -16,7 +17,6 @@ struct Origin {
 
 /// Called by one thread.
 TCMM_DEVICE void load_panel(const Side& side, Origin from, uint32_t target, hopper::Mbarrier full) {
-  constexpr uint64_t kEvictNormally = 0x1000000000000000;
 #pragma unroll
   for (int dim = 0; dim < kBatchDims; ++dim) from.batch[dim] &= side.batch_mask[dim];
   const bool k_major = side.operand.access.k_major;
