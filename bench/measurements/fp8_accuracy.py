@@ -15,7 +15,7 @@ from bench.report.results import OURS, Row
 from bench.scalings import SCALINGS, Tile, scale_shape
 
 # The planner would leave small layers in bf16, which would hide the error.
-FORCED_FP8 = {"precision": "fp8", "kernel": "wgmma_fp8_128x192"}
+FORCED_FP8 = {"precision": "fp8", "kernel": "wgmma_fp8_128x128"}
 
 SIDE = 2048
 DEPTH, LONG_DEPTH = 4096, 32768

@@ -95,15 +95,22 @@ TCMM_DEVICE void visit_index(int index, Visitor visit) {
   }(std::make_integer_sequence<int, kCount>{});
 }
 
-/// The same for the low `kBits` bits of `index`, by a tree of branches.
-template <int kBits, int kKnown = 0, class Visitor>
+/// The same for the low `kBits` bits of `index`, by a tree of branches. `kPossible` has a bit for
+/// each value that they may have.
+template <int kBits, uint32_t kPossible = ~0u, int kKnown = 0, class Visitor>
 TCMM_DEVICE void visit_bits(int index, Visitor visit) {
   if constexpr (kBits == 0) {
     visit(std::integral_constant<int, kKnown>{});
-  } else if (index >> (kBits - 1) & 1) {
-    visit_bits<kBits - 1, kKnown | 1 << (kBits - 1)>(index, visit);
   } else {
-    visit_bits<kBits - 1, kKnown>(index, visit);
+    constexpr int kBit = 1 << (kBits - 1);
+    constexpr uint32_t kHalf = (1u << kBit) - 1;
+    constexpr bool kMayBeClear = (kPossible >> kKnown & kHalf) != 0;
+    constexpr bool kMayBeSet = (kPossible >> (kKnown | kBit) & kHalf) != 0;
+    if constexpr (kMayBeSet) {
+      if (!kMayBeClear || (index >> (kBits - 1) & 1))
+        return visit_bits<kBits - 1, kPossible, kKnown | kBit>(index, visit);
+    }
+    if constexpr (kMayBeClear) visit_bits<kBits - 1, kPossible, kKnown>(index, visit);
   }
 }
 

@@ -81,8 +81,7 @@ struct Config {
     return store == Store::Fitted || store == Store::FittedGating;
   }
 
-  /// Whether it is compiled a second time, to read B from JoinedWeights. These tiles divide most
-  /// models' widths.
+  /// Whether it can read B from JoinedWeights. These tiles divide most models' widths.
   constexpr bool joins() const {
     return !grouped && math == Math::Half && load == Load::Tma && store == Store::Linear &&
            schedule == KernelSchedule::Cooperative && tile.m <= 128 && 256 % tile.n == 0;
@@ -99,9 +98,9 @@ struct Config {
     return math == Math::Tf32 && tile.m * tile.n <= 128 * 128;
   }
 
-  /// Whether it has the registers for a span's sums of only half of its columns at a time. Its
-  /// spans are then single K tiles, and shared memory has no room for a scale for each column.
-  constexpr bool promotes_in_halves() const { return math == Math::Fp8 && tile.n > 192; }
+  /// Whether it lacks the registers to sum one span while it promotes another. It then takes only
+  /// spans of one K tile, with scales that wait for the end.
+  constexpr bool has_one_sum() const { return math == Math::Fp8 && tile.n > 128; }
 
   constexpr bool is_persistent() const {
     switch (schedule) {
@@ -169,10 +168,9 @@ constexpr auto kConfigs = [] {
     {"wgmma_fp8_64x64",         Wgmma, Fp8,        Tma,        Linear,      Cooperative, { 64,  64, 128}, { 64,  64}, 2},
     {"wgmma_fp8_128x64",        Wgmma, Fp8,        Tma,        Linear,      Cooperative, {128,  64, 128}, { 64,  64}, 1},
     {"wgmma_fp8_128x128",       Wgmma, Fp8,        Tma,        Linear,      Cooperative, {128, 128, 128}, { 64, 128}, 1},
-    {"wgmma_fp8_128x192",       Wgmma, Fp8,        Tma,        Linear,      Cooperative, {128, 192, 128}, { 64, 192}, 1},
-    {"wgmma_fp8_128x256",       Wgmma, Fp8,        Tma,        Linear,      Cooperative, {128, 256, 128}, { 64, 256}, 1},
-    {"wgmma_fp8_activating",    Wgmma, Fp8,        Tma,        Activating,  Cooperative, {128, 192, 128}, { 64, 192}, 1},
-    {"wgmma_fp8_gated",         Wgmma, Fp8,        Tma,        Gating,      Cooperative, {128, 192, 128}, { 64, 192}, 1},
+    {"wgmma_fp8_128x160",       Wgmma, Fp8,        Tma,        Linear,      Cooperative, {128, 160, 128}, { 64, 160}, 1},
+    {"wgmma_fp8_activating",    Wgmma, Fp8,        Tma,        Activating,  Cooperative, {128, 128, 128}, { 64, 128}, 1},
+    {"wgmma_fp8_gated",         Wgmma, Fp8,        Tma,        Gating,      Cooperative, {128, 128, 128}, { 64, 128}, 1},
     {"wgmma_fp8_fast",          Wgmma, Fp8Fast,    Tma,        Linear,      Cooperative, {128, 256, 128}, { 64, 256}, 1},
     {"wgmma_packed_16",         Wgmma, Decoding,   Packed,     Paired,      Cooperative, { 16, 128, 128}, { 16,  64}, 2},
     {"wgmma_packed_32",         Wgmma, Decoding,   Packed,     Paired,      Cooperative, { 32, 128, 128}, { 32,  64}, 2},

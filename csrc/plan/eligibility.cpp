@@ -53,8 +53,8 @@ std::string dtypes_of(const ForcedKernel& kernel) {
 bool suits_fp8(const Config& config, const Task& task) {
   if (config.math == Math::Fp8Fast) return task.span == Span::Whole;
   const bool has_codes = task.dtype == Dtype::Code8;
-  if (config.promotes_in_halves())
-    return has_codes && task.span != Span::WholeInt32 && task.scaling != Scaling::Lines;
+  if (config.has_one_sum())
+    return has_codes && task.span != Span::WholeInt32 && task.scaling == Scaling::AfterSum;
   if (has_codes) return config.store == Store::Linear;
   // Sizes decide between fp8 and half precision, and under batch invariance they may not.
   return !task.options.batch_invariant;

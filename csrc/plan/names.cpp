@@ -13,7 +13,8 @@ namespace tcmm {
 namespace {
 
 /// Configurations that only earlier releases had. A program that names one gets its family.
-constexpr std::array<std::string_view, 1> kRetiredConfigs{"wgmma_128x96"};
+constexpr std::array<std::string_view, 3> kRetiredConfigs{"wgmma_128x96", "wgmma_fp8_128x192",
+                                                          "wgmma_fp8_128x256"};
 
 template <class Enum>
 Enum parse(std::string_view option, std::string_view name, std::span<const Enum> allowed) {

@@ -16,7 +16,7 @@ GPUS = {
     **{"T4": 2, "L4": 1, "RTX 4090": 1, "B200": 1, "RTX 5090": 1},
 }
 WIDER_OUTPUT = {"bfloat16": "float32", "float16": "float32", "int8": "int32", "uint8": "int32"}
-PRECISIONS = ("ieee", "tf32", "bf16x6", "fp16x3")
+PRECISIONS = ("ieee", "tf32", "bf16x6", "fp16x3", "fp8")
 ACTIVATIONS = ("relu", "gelu", "gelu_tanh", "silu")
 CLUSTER_SHAPES = ("2x1", "1x2", "2x2", "1x4", "4x1")
 

@@ -21,7 +21,7 @@ INDEXED_CONSTANT = re.compile(r"(c\[0x0\]\[U?R)\+-?0x[0-9a-f]+\]")
 # Constant bank 0 holds launch values such as gridDim, then up to 4 KB of parameters. Where these
 # start depends on the architecture.
 PARAMETER_OFFSETS = range(0x160, 0x1400)
-TABLE_INDEX = re.compile(r"[^<]+<(\d+)[ul]*(, false)?>")
+TABLE_INDEX = re.compile(r"[^<]+<(\d+)[ul]*(?:, false|, (\d+)u)?>")
 
 
 @dataclass(eq=False)
@@ -86,15 +86,16 @@ def parse(listing: str) -> list[Kernel]:
 
 
 def name_configurations(kernels: list[Kernel], table: Sequence[Configuration]) -> None:
-    """A configuration's kernel is a template of its index in the table, and of no set flag."""
-    candidates: dict[tuple[str, int], list[Kernel]] = {}
+    """A configuration's kernels are templates of its index in the table, and of their features."""
+    candidates: dict[tuple[str, int, str | None], list[Kernel]] = {}
     for kernel in kernels:
         if (match := TABLE_INDEX.fullmatch(kernel.name)) and int(match[1]) < len(table):
-            candidates.setdefault((kernel.architecture, int(match[1])), []).append(kernel)
-    for (_, index), group in candidates.items():
+            candidates.setdefault((kernel.architecture, int(match[1]), match[2]), []).append(kernel)
+    for (_, index, features), group in candidates.items():
         # Another template may take the same number with some other meaning.
         in_family = [kernel for kernel in group if table[index].family in kernel.name]
-        (in_family or group)[0].configuration = table[index].name
+        suffix = f" with {int(features):#x}" if features else ""
+        (in_family or group)[0].configuration = table[index].name + suffix
 
 
 def read_kernels(library: Path, table: Sequence[Configuration]) -> list[Kernel]:

@@ -32,11 +32,18 @@ def test_each_epilogue(kernel):
     check(path_of(kernel, next(dtypes)).case(m + 9, n + 24, 648, **form) for form in forms)
 
 
+@pytest.mark.parametrize("kernel", [CASTING[-1], *FOR_EPILOGUES])
+def test_each_epilogue_when_a_block_has_several_tiles(kernel):
+    m, n, _ = paths.FP8[kernel].tile
+    forms = [*epilogues(torch.bfloat16), *activations(torch.bfloat16)]
+    check(path_of(kernel).case(17 * m + 9, 16 * n + 24, 648, **form) for form in forms)
+
+
 @each_kernel
 def test_edges_tails_and_many_tiles(kernel):
     m, n, k = paths.FP8[kernel].tile
     shapes = [(1, 1, 1), (m, n, k), (m - 1, n + 1, 511), (m + 1, n - 8, 513), (3, 2 * n, 4104)]
-    shapes += [(19 * m + 1, 23 * n + 8, 1040)]
+    shapes += [(19 * m + 1, 23 * n + 8, depth) for depth in (136, 1040)]
     path = path_of(kernel)
     check(path.case(*shape, **layout, **suited(kernel)) for shape in shapes for layout in layouts())
 

@@ -68,6 +68,17 @@ def test_many_tiles_for_each_block(kernel):
 
 
 @each_kernel
+@pytest.mark.parametrize("k", [129, 256, 384, 1168])
+def test_stores_that_wait_for_the_next_tile(kernel, k):
+    m, n, _ = paths.FP8[kernel].tile
+    forms = product(recipes_of(kernel)[:3], (None, (23 * n + 8,)))
+    check(
+        case(kernel, 19 * m + 1, 23 * n + 8, k, recipe=recipe, bias=bias, out_dtype=torch.float16)
+        for recipe, bias in forms
+    )
+
+
+@each_kernel
 @pytest.mark.parametrize("multicast", ["@2x1", "@1x2", "@2x2", "@4x1", "@1x4"])
 def test_multicast(kernel, multicast):
     """Most of these leave some blocks of the last cluster outside the output."""

@@ -67,6 +67,8 @@ SCHEMAS = {
     f"{PRIVATE_OPTIONS}) -> Tensor",
     f"_joined_product(Tensor a, Tensor[] weights, Tensor? bias=None, *, {PRIVATE_OPTIONS}) "
     "-> Tensor",
+    "_sibling_products(Tensor[] a, Tensor[] b, Tensor?[] bias, Tensor?[] residual, *, "
+    f"bool[] wide, {PRIVATE_OPTIONS}) -> Tensor[]",
     f"_saved_by_joining(Tensor a, Tensor[] weights, *, {PRIVATE_OPTIONS}, "
     "str? gpu=None, int device=-1) -> float?",
     "_estimate(Tensor a, Tensor b, Tensor? up=None, Tensor? bias=None, Tensor? residual=None, *, "
@@ -143,7 +145,7 @@ CONFIGURATIONS = {
     "swapped_256x128 tf32_swapped sloping_128x128 sloping_128x192 exponential "
     "gated_64x64 gated_64x128 gated_turns "
     "grouped_128x256 grouped_turns grouped_swapped grouped_gated "
-    "fp8_64x32 fp8_64x64 fp8_128x64 fp8_128x128 fp8_128x192 fp8_128x256 fp8_activating "
+    "fp8_64x32 fp8_64x64 fp8_128x64 fp8_128x128 fp8_128x160 fp8_activating "
     "fp8_gated fp8_fast packed_16 packed_32 packed_64 packed_96 packed_128 packed_192 packed_256",
     "wmma": "8x128 128x8 32x32 64x64 128x128 128x256 swizzled_128x128 swizzled_128x256 "
     "grouped_64x64 grouped_128x128",

@@ -15,7 +15,7 @@ from tests.support.variants import UNSPLIT, coefficients, layouts
 
 OPERATORS = ("matmul", "matmul", "matmul_out", "addmm", "addmm_", "linear", "gated_linear")
 IN_FP8 = CASTING + FOR_EPILOGUES  # The configurations that `precision="fp8"` reaches
-TOUR_SEEDS = 6
+TOUR_SEEDS = 8
 
 
 def random_case(seed):
@@ -88,6 +88,9 @@ def tour():
         for layout in layouts("odd"):
             yield path.case(m + 1, n + 8, 1160, op="linear", activation="relu", **layout)
             yield path.case(m - 1, 2 * n, 520, **layout)
+        for epilogue in ({}, {"residual": True}, {"activation": "relu"}):
+            yield path.case(12 * m + 1, 11 * n, 648, op="linear", b="T", **epilogue)
+        yield path.case(40, 72, 40_000)
     for name, kind in KINDS.items():
         for kernel in kind.kernels():
             yield from (Drawn(name, seed, kernel) for seed in range(TOUR_SEEDS))
@@ -104,6 +107,9 @@ def _tour_of_plain_products():
             )
             yield path.case(m + 3, n + 5, 9 * k + 3, a="T+odd+offset", b="T+odd", **UNSPLIT)
             yield path.case(m, n, 64 * k, op="linear", b="T", addend="row", residual=True)
+            yield path.case(m + 1, n + 8, 2 * k, op="linear", b="T", residual=True)
+            if path.dtype in paths.HALVES:
+                yield from (path.case(m + 1, n, 2 * k, b=b, wide_out=True) for b in "NT")
             if path.dtype.is_floating_point:
                 yield path.case(m + 1, n, 2 * k, op="gated_linear", b="T", activation="silu")
             if config.family == "tiny":

@@ -9,9 +9,14 @@ MOST_ELEMENTS = 1 << 21  # In any one operand or result, so that a case takes mi
 
 
 class Draw(random.Random):
-    def __init__(self, seed, device):
+    def __init__(self, seed, device, turn=0):
         super().__init__(seed)
         self.device = device
+        self.turn = turn
+
+    def in_turn(self, options):
+        """Unlike `choice`, it reaches each option within a few consecutive seeds."""
+        return options[self.turn % len(options)]
 
     def chance(self, probability):
         return self.random() < probability

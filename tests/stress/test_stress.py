@@ -5,11 +5,14 @@ import re
 
 import pytest
 import torch
+from torch.profiler import ProfilerActivity, profile
 
 from tests.stress.__main__ import main
 from tests.support import case as case_module
+from tests.support import paths
 from tests.support.case import Case
 from tests.support.checking import check, run_together
+from torch_tcmm._library import LIBRARY_DIR
 
 pytestmark = pytest.mark.gpu
 
@@ -69,6 +72,17 @@ def test_the_bound_allows_for_a_sum_of_equal_terms():
     assert run_together([dataclasses.replace(case, seed=78770047)])[1] == []
 
 
-@pytest.mark.parametrize("arguments", [["--count", "1000", "--workers", "1"], ["--tour"]], ids=str)
-def test_a_short_run_passes(arguments, capsys):
-    assert main(arguments) == 0, capsys.readouterr().out
+def test_a_short_run_passes(capsys):
+    assert main(["--count", "1000", "--workers", "1"]) == 0, capsys.readouterr().out
+
+
+def test_the_tour_passes_and_reaches_each_of_hoppers_kernels(capsys):
+    with profile(activities=[ProfilerActivity.CUDA]) as trace:
+        assert main(["--tour"]) == 0, capsys.readouterr().out
+    if paths.has_family_of("wgmma"):
+        # A kernel is a template of its configuration's index and of its features.
+        launched = "".join({event.name() for event in trace.profiler.kineto_results.events()})
+        symbols = (LIBRARY_DIR / "libtcmm.so").read_text(encoding="latin-1")
+        compiled = set(re.findall(r"wgmma\d+\w*?kernelILi(\d+)ELj(\d+)E", symbols))
+        assert compiled
+        assert compiled - set(re.findall(r"wgmma::\w*kernel<(\d+), (\d+)u", launched)) == set()

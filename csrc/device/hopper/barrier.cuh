@@ -98,15 +98,6 @@ TCMM_DEVICE void sync_warpgroup(int warpgroup) {
   asm volatile("bar.sync %0, 128;" ::"r"(2 + warpgroup) : "memory");
 }
 
-/// For two warpgroups that take turns: returns once the other has given this one its turn.
-TCMM_DEVICE void wait_for_warpgroup_turn(int warpgroup) {
-  asm volatile("bar.sync %0, 256;" ::"r"(5 + warpgroup) : "memory");
-}
-
-TCMM_DEVICE void give_warpgroup_turn(int warpgroup) {
-  asm volatile("bar.arrive %0, 256;" ::"r"(5 + warpgroup) : "memory");
-}
-
 /// A barrier for all threads of the cluster. It does not order their accesses to memory.
 TCMM_DEVICE void sync_cluster() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");

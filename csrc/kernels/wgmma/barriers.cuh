@@ -20,10 +20,9 @@ struct Barriers {
   TCMM_DEVICE Mbarrier tile_input(int warp) const { return partials(kMaxConsumerWarps + warp); }
   TCMM_DEVICE Mbarrier of_queue(int index) const { return tile_input(kMaxConsumerWarps + index); }
 
-  /// The barriers leave room for a chunk of B's scales for each stage. Beside the widest tile,
-  /// nothing else would.
-  TCMM_DEVICE uint32_t block_scales(int stage) const {
-    return shared + kBarrierBytes - (kMaxStages - stage) * kChunkBytes;
+  /// The barriers leave room for each stage's scale of a block of B.
+  TCMM_DEVICE uint32_t block_scale(int stage) const {
+    return shared + kBarrierBytes - (kMaxStages - stage) * 4;
   }
 
   /// Called by one thread of each consumer warp. Spreading the work over lanes would gain nothing:
@@ -42,7 +41,7 @@ struct Barriers {
                          (loads_scales ? kWarpgroupThreads : 0)));
     }
     WarpScheduleOf<C>::init_barriers(*this, warp);
-    if (params.tile_input.present) tile_input(warp).init(1);
+    if (C::has_tile_input(params)) tile_input(warp).init(1);
     publish_barriers();
   }
 

@@ -20,30 +20,17 @@ class Consumer {
         store_(params, {shared, warp}) {}
 
   TCMM_DEVICE void run() {
-    const Gemm& gemm = params_.gemm;
-    if (C::kStore != Store::Paired && params_.store_path == StorePath::Tma && threadIdx.x == 0) {
+    if (C::kStore != Store::Paired && C::store_path(params_) == StorePath::Tma &&
+        threadIdx.x == 0) {
       prefetch_map(params_.output_maps[kOut]);
-      if (params_.tile_input.present) prefetch_map(params_.input_maps[kTileInput]);
+      if (C::has_tile_input(params_)) prefetch_map(params_.input_maps[kTileInput]);
     }
     wait_for_previous_kernel();
     if (params_.lets_next_start) let_next_kernel_start();
-
-    uint32_t wave = Warps::first_wave(warp_);
-    for (uint32_t item = blockIdx.x + wave * gridDim.x; item < gemm.stream.items();
-         item = item_after<C>(gemm, item + (Warps::kWavesApart - 1) * gridDim.x),
-                  wave += Warps::kWavesApart) {
-      const Work work = work_at<C>(gemm, item);
-      const int share = Warps::warp_row(warp_);
-      const Position at{gemm.batch.index(work.matrix), work.row + (C::kSwaps ? 0 : share),
-                        work.col + (C::kSwaps ? share : 0),
-                        params_.splits_in_cluster ? 0 : work.split};
-      Warps::multiply(params_, barriers_, mainloop_, store_, accum_, work, at, wave);
-      if (!Warps::reduce(params_, accum_, shared_, warp_, item, work.split, at)) continue;
-      if constexpr (kHasShortcut) {
-        if (params_.has_shortcut && item_after<C>(gemm, item) >= gemm.stream.items())
-          return store_.store_by_shortcut(accum_, at);
-      }
-      store_.store(accum_, at);
+    if constexpr (C::kDefersStores) {
+      store_each_during_the_next();
+    } else {
+      store_each_at_once();
     }
     store_.drain();
   }
@@ -51,9 +38,46 @@ class Consumer {
  private:
   using Warps = WarpScheduleOf<C>;
 
-  /// The widest tile has no register to spare for it.
-  static constexpr bool kHasShortcut =
-      C::kStore == Store::Linear && C::kSchedule == KernelSchedule::Cooperative && C::kTileN < 256;
+  TCMM_DEVICE Position position_of(const Work& work) const {
+    const int share = Warps::warp_row(warp_);
+    return {params_.gemm.batch.index(work.matrix), work.row + (C::kSwaps ? 0 : share),
+            work.col + (C::kSwaps ? share : 0), C::splits_in_cluster(params_) ? 0 : work.split};
+  }
+
+  TCMM_DEVICE void store_each_at_once() {
+    const Gemm& gemm = params_.gemm;
+    uint32_t wave = Warps::first_wave(warp_);
+    for (uint32_t item = blockIdx.x + wave * gridDim.x; item < gemm.stream.items();
+         item = item_after<C>(gemm, item + (Warps::kWavesApart - 1) * gridDim.x),
+                  wave += Warps::kWavesApart) {
+      const Work work = work_at<C>(gemm, item);
+      const Position at = position_of(work);
+      Warps::multiply(params_, barriers_, mainloop_, store_, accum_, work, at, wave);
+      if (!Warps::reduce(params_, accum_, shared_, warp_, item, work.split, at)) continue;
+      store_.store(accum_, at);
+    }
+  }
+
+  /// Every block has a tile.
+  TCMM_DEVICE void store_each_during_the_next() {
+    Position at{};
+    const auto store = [&] {
+      mainloop_.scale(accum_);
+      store_.store(accum_, at);
+    };
+    for (uint32_t item = blockIdx.x; item < params_.gemm.stream.items(); item += gridDim.x) {
+      mainloop_.multiply_around(accum_, [&] {
+        if (item != blockIdx.x) store();
+        at = position_of(work_at<C>(params_.gemm, item));
+        store_.prepare(at);
+        if constexpr (C::kStore == Store::Linear) {
+          if (C::has_tile_input(params_)) store_.prefetch(at);
+        }
+        return at;
+      });
+    }
+    store();
+  }
 
   const Params& params_;
   const Barriers barriers_;

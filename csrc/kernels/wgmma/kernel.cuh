@@ -15,11 +15,11 @@ constexpr int kProducerRegisters = 24;
 template <class C>
 constexpr int kConsumerRegisters = (512 - kProducerRegisters) / (C::kConsumerWarps / 4) / 8 * 8;
 
-template <int kConfig, bool kJoins>
-__global__ void __launch_bounds__((KernelTraits<kConfig, kJoins>::kThreads),
-                                  (KernelTraits<kConfig, kJoins>::kBlocksPerSm))
+template <int kConfig, Features kFeatures>
+__global__ void __launch_bounds__((KernelTraits<kConfig, kFeatures>::kThreads),
+                                  (KernelTraits<kConfig, kFeatures>::kBlocksPerSm))
     kernel(const __grid_constant__ Params params) {
-  using C = KernelTraits<kConfig, kJoins>;
+  using C = KernelTraits<kConfig, kFeatures>;
   extern __shared__ __align__(1024) char shared[];
   // The shuffle keeps the compiler from recomputing the address in every loop.
   const Barriers barriers{__shfl_sync(kAllLanes, shared_address(shared), 0)};
@@ -35,7 +35,7 @@ __global__ void __launch_bounds__((KernelTraits<kConfig, kJoins>::kThreads),
     LoaderOf<C>::produce(params, ring, warp - C::kConsumerWarps);
     __syncwarp();
     // The barrier in reduce_over_cluster counts every thread of the cluster.
-    if (params.splits_in_cluster) sync_cluster();
+    if (C::splits_in_cluster(params)) sync_cluster();
   } else {
     if (elect_one()) barriers.init<C>(params, warp);
     Barriers::wait_until_ready(params.multicast_blocks);
@@ -52,13 +52,26 @@ constexpr bool in_shard(const Config& config) {
          shard_of(&config - kConfigs.data()) == kShard;
 }
 
-template <int kShard>
-void launch_shard(int config_index, const Params& params, const Grid& grid, const Queue& queue) {
-  visit_config<in_shard<kShard>>(config_index, [&](auto fixed) {
-    const bool joins = params.joined_starts[0] > 0;
-    tcmm::launch(joins ? kernel<fixed, kConfigs[fixed].joins()> : kernel<fixed, false>, grid,
-                 params, queue);
+/// Instantiates `kernel_of` for each specialisation of each wanted configuration, and returns one.
+template <bool (*kWanted)(const Config&), class KernelOf>
+Kernel find_kernel(int config_index, int specialisation, KernelOf kernel_of) {
+  Kernel found = nullptr;
+  visit_config<kWanted>(config_index, [&]<int kConfig>(std::integral_constant<int, kConfig>) {
+    [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) {
+      const Kernel kernels[] = {
+          kernel_of.template
+          operator()<kConfig, Specialisations(kConfigs[kConfig]).begin()[kIndex]>()...};
+      found = kernels[specialisation];
+    }(std::make_integer_sequence<int, Specialisations(kConfigs[kConfig]).size()>{});
   });
+  return found;
+}
+
+template <int kShard>
+Kernel kernel_of_shard(int config_index, int specialisation) {
+  return find_kernel<in_shard<kShard>>(
+      config_index, specialisation,
+      []<int kConfig, Features kFeatures>() -> Kernel { return kernel<kConfig, kFeatures>; });
 }
 
 }  // namespace tcmm::wgmma

@@ -2,14 +2,11 @@
 
 #include <cuda.h>
 
+#include "kernels/cache_policy.h"
 #include "kernels/launch.h"
 #include "plan/store_path.h"
 
 namespace tcmm::wgmma {
-
-// L2 cache policies: what `createpolicy.fractional` gives for a whole range.
-constexpr uint64_t kEvictNormally = 0x1000000000000000;
-constexpr uint64_t kEvictFirst = 0x12f0000000000000;
 
 constexpr int kStoreBoxRows = 16;
 
@@ -83,14 +80,13 @@ struct Params {
   int staging_offset;  ///< In shared memory
   int tile_rows;       ///< Fewer than the configuration's only if it swaps its operands
   int limbs;           ///< The element size in bytes for integers, else 1
-  int variant;         ///< For half precision, see kernels/variant.h; for integers, 1 if int8
+  int variant;         ///< See kernels/variant.h and features.h; for integers, 1 if int8
   int box_count[Multicast::kMostBlocks];
   int multicast_blocks;  ///< 1 without multicast
   StorePath store_path;
   uint64_t store_policy;
   bool splits_in_cluster;
   bool has_bias;
-  bool has_shortcut;  ///< Whole sums go out by TMA in the operands' width, with at most a bias
   bool lets_next_start;
   bool keeps_up_product;
   bool batch_invariant;  ///< The order of the sums may not depend on the tile or the layout
@@ -125,9 +121,12 @@ constexpr int shard_of(int config_index) {
   return config.facts().precision == Precision::Fp8 ? 3 : config_index % 3;
 }
 
-template <int kShard>
-void launch_shard(int config_index, const Params& params, const Grid& grid, const Queue& queue);
+using Kernel = void (*)(Params);
 
-void launch_grouped(int config_index, const Params& params, const Grid& grid, const Queue& queue);
+/// `specialisation` is an index among those of features.h.
+template <int kShard>
+Kernel kernel_of_shard(int config_index, int specialisation);
+
+Kernel grouped_kernel_of(int config_index, int specialisation);
 
 }  // namespace tcmm::wgmma

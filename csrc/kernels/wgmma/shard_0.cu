@@ -1,3 +1,3 @@
 #include "kernels/wgmma/kernel.cuh"
 
-template void tcmm::wgmma::launch_shard<0>(int, const Params&, const Grid&, const Queue&);
+template tcmm::wgmma::Kernel tcmm::wgmma::kernel_of_shard<0>(int, int);

@@ -1,4 +1,4 @@
 #include "kernels/wgmma/kernel.cuh"
 #include "kernels/wgmma/math/fp8.cuh"
 
-template void tcmm::wgmma::launch_shard<3>(int, const Params&, const Grid&, const Queue&);
+template tcmm::wgmma::Kernel tcmm::wgmma::kernel_of_shard<3>(int, int);

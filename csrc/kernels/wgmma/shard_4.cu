@@ -2,4 +2,4 @@
 #include "kernels/wgmma/math/decoding.cuh"
 #include "kernels/wgmma/store/paired.cuh"
 
-template void tcmm::wgmma::launch_shard<4>(int, const Params&, const Grid&, const Queue&);
+template tcmm::wgmma::Kernel tcmm::wgmma::kernel_of_shard<4>(int, int);

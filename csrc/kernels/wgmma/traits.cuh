@@ -1,6 +1,7 @@
 #pragma once
 
 #include "device/hopper/wgmma.cuh"
+#include "kernels/wgmma/features.h"
 #include "kernels/wgmma/params.h"
 #include "plan/families/wgmma/geometry.h"
 
@@ -8,10 +9,13 @@ namespace tcmm::wgmma {
 
 using namespace hopper;
 
-/// A configuration, and what follows from it. The kernel's parts take this as `C`.
-template <int kConfig, bool kJoinsWeights>
+/// A configuration, a choice of features, and what follows. The kernel's parts take this as `C`.
+template <int kConfig, Features kFeatures>
 struct KernelTraits {
-  static constexpr bool kJoins = kJoinsWeights;
+  template <Features kWanted>
+  static constexpr bool kHas = (kFeatures & kWanted) != 0;
+  static constexpr Features kLoops = kFeatures & kEveryLoop;
+  static constexpr bool kJoins = kHas<kJoinsWeights>;
   static constexpr Math kMath = kConfigs[kConfig].math;
   static constexpr Load kLoad = kConfigs[kConfig].load;
   static constexpr Store kStore = kConfigs[kConfig].store;
@@ -25,7 +29,7 @@ struct KernelTraits {
   static constexpr bool kSwaps = kConfigs[kConfig].swaps() || kLoad == Load::Packed;
   static constexpr bool kGrouped = kConfigs[kConfig].grouped;
   static constexpr bool kSumsInSpans = kConfigs[kConfig].sums_in_spans();
-  static constexpr bool kPromotesInHalves = kConfigs[kConfig].promotes_in_halves();
+  static constexpr bool kHasOneSum = kConfigs[kConfig].has_one_sum();
   /// wgmma's own rows and columns, which are the tile's columns and rows if it swaps.
   static constexpr int kWarpgroupRows =
       kSwaps ? kConfigs[kConfig].subtile.n : kConfigs[kConfig].subtile.m;
@@ -39,9 +43,12 @@ struct KernelTraits {
   static constexpr int kLoaderWarps = loader_warps(kConfigs[kConfig]);
   static constexpr int kBoxesPerProducer = boxes_per_producer(kConfigs[kConfig]);
   static constexpr bool kMovesRegisters = moves_registers(kConfigs[kConfig]);
-  static constexpr bool kClusterSplitK = can_split_in_cluster(kConfigs[kConfig]);
-  static constexpr bool kStreamK = can_stream_k(kConfigs[kConfig]);
+  static constexpr bool kClusterSplitK = kHas<kSplitsK> && can_split_in_cluster(kConfigs[kConfig]);
+  static constexpr bool kStreamK = kHas<kSplitsK> && can_stream_k(kConfigs[kConfig]);
 
+  static constexpr bool kDefersStores = defers_stores(kConfigs[kConfig], kFeatures);
+  static constexpr bool kTakesAnyOutput = kHas<kAnyOutput>;
+  static constexpr bool kMayActivate = kHas<kActivates>;
   static constexpr bool kWritesHalves =
       kConfigs[kConfig].serves(Dtype::BF16) || kConfigs[kConfig].serves(Dtype::Code8);
   static constexpr bool kKMajorOnly = kConfigs[kConfig].reads_only_k_major();
@@ -49,6 +56,19 @@ struct KernelTraits {
 
   using Accum = AccumOf<kMath>;
   using Accumulators = Accum[kRowBlocks][kWgmmaColumns / 2];  ///< One thread's share
+
+  static TCMM_DEVICE bool splits_in_cluster(const Params& params) {
+    return kClusterSplitK && params.splits_in_cluster;
+  }
+  static TCMM_DEVICE bool has_tile_input(const Params& params) {
+    return kHas<kAddsMatrix> && params.tile_input.present;
+  }
+  static TCMM_DEVICE StorePath store_path(const Params& params) {
+    return kTakesAnyOutput ? params.store_path : StorePath::Tma;
+  }
+  static TCMM_DEVICE bool writes_floats(const Params& params) {
+    return !kWritesHalves || (kHas<kWritesFloats> && params.gemm.output.matrix.dtype == Dtype::F32);
+  }
 };
 
 template <class C>

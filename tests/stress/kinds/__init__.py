@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from tests.fp8.support import FAST, PLAIN
+from tests.fp8.support import CASTING, FAST, PLAIN
 from tests.stress.draw import Draw
 from tests.stress.kinds import fusions, low_precision, mixtures, overridden
 from tests.support import DEVICE, paths
@@ -24,7 +24,10 @@ _GATED = "wgmma_grouped_gated"
 
 KINDS = {
     "scaled": Kind(low_precision.scaled, ["wmma", "tiled", *PLAIN, *FAST]),
+    "scaled_layer": Kind(low_precision.scaled_layer, [*PLAIN, *FAST]),
+    "siblings": Kind(low_precision.siblings, CASTING),
     "packed": Kind(low_precision.packed, ["wmma", *paths.PACKED]),
+    "packed_layer": Kind(low_precision.packed_layer, list(paths.PACKED)),
     "joined_packed": Kind(low_precision.joined_packed, ["wmma", *paths.PACKED]),
     "slope": Kind(fusions.slope, ["tiled", *paths.SLOPING]),
     "joined": Kind(fusions.joined, [f"wgmma_{tile}" for tile in paths.JOINING_TILES]),
@@ -48,5 +51,5 @@ class Drawn:
     def run(self):
         torch.manual_seed(self.seed)
         # Not the bare seed, which has already chosen the kind and the kernel
-        draw = Draw(f"{self.kind} {self.seed}", self.device)
+        draw = Draw(f"{self.kind} {self.seed}", self.device, turn=self.seed)
         return KINDS[self.kind].trial(draw, self.kernel).run()

@@ -14,7 +14,7 @@ from tests.support.reference import ACTIVATIONS, with_gradients
 
 def _dtype_and_kernel(draw, kernel):
     dtypes = paths.GROUPED[kernel].dtypes if kernel else paths.FLOATS
-    return draw.choice(dtypes), draw.clustered(kernel, schedules.MULTICASTS[:2])
+    return draw.in_turn(dtypes), draw.clustered(kernel, schedules.MULTICASTS[:2])
 
 
 def _widths(draw, tile, matrices, least=0):
@@ -65,7 +65,8 @@ def experts(draw, kernel):
     def weights(rows, columns):
         """The pre-activations are exact, and about 1."""
         unit = 0.5 ** (1 + columns.bit_length() // 2)
-        return draw.integers((count, rows, columns), dtype, draw.mostly("N"), unit=unit)
+        layout = draw.mostly(draw.in_turn("NNTT"))
+        return draw.integers((count, rows, columns), dtype, layout, unit=unit)
 
     tensors = [
         draw.integers((tokens, hidden), dtype, draw.mostly("N"), unit=0.5),

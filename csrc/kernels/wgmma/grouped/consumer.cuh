@@ -11,8 +11,6 @@ template <class C>
 TCMM_DEVICE void consume_groups(const Params& params, const Barriers& barriers, char* shared,
                                 int warp) {
   using Warps = WarpScheduleOf<C>;
-  // The planner allows no other epilogue, so this leaves out the code for a tile input.
-  __builtin_assume(!params.tile_input.present);
   MainloopOf<C> mainloop(params, barriers.shared, Warps::warpgroup_row(warp));
   TileStoreOf<C> store(params, {shared, warp});
   WorkQueue queue(params, barriers.shared);

@@ -6,10 +6,10 @@
 namespace tcmm::wgmma {
 
 /// The roles of `kernel`, with tiles that come from a queue.
-template <int kConfig>
-__global__ void __launch_bounds__((KernelTraits<kConfig, false>::kThreads), 1)
+template <int kConfig, Features kFeatures>
+__global__ void __launch_bounds__((KernelTraits<kConfig, kFeatures>::kThreads), 1)
     grouped_kernel(const __grid_constant__ Params params) {
-  using C = KernelTraits<kConfig, false>;
+  using C = KernelTraits<kConfig, kFeatures>;
   extern __shared__ __align__(1024) char shared[];
   const Barriers barriers{__shfl_sync(kAllLanes, shared_address(shared), 0)};
   const int warp = warp_index();
@@ -30,9 +30,11 @@ constexpr bool is_grouped(const Config& config) {
   return config.family == Family::Wgmma && config.grouped;
 }
 
-void launch_grouped(int config_index, const Params& params, const Grid& grid, const Queue& queue) {
-  visit_config<is_grouped>(
-      config_index, [&](auto fixed) { tcmm::launch(grouped_kernel<fixed>, grid, params, queue); });
+Kernel grouped_kernel_of(int config_index, int specialisation) {
+  return find_kernel<is_grouped>(config_index, specialisation,
+                                 []<int kConfig, Features kFeatures>() -> Kernel {
+                                   return grouped_kernel<kConfig, kFeatures>;
+                                 });
 }
 
 }  // namespace tcmm::wgmma

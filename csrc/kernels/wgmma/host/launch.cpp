@@ -1,7 +1,5 @@
-#include <array>
-
-#include "kernels/variant.h"
 #include "kernels/wgmma/host/boxes.h"
+#include "kernels/wgmma/host/selection.h"
 #include "kernels/wgmma/wgmma.h"
 
 namespace tcmm::wgmma {
@@ -22,7 +20,7 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
       .staging_offset = staging_offset,
       .tile_rows = choice.tile_rows(),
       .limbs = is_integer(task.dtype) ? size_of(task.dtype) : 1,
-      .variant = is_integer(task.dtype) ? int{task.dtype == Dtype::I8} : variant_of(gemm),
+      .variant = loop_variant(pass, steps),
       .multicast_blocks = choice.multicast.blocks(),
       .store_path = path,
       // An output that L2 cannot hold would only push the operands out.
@@ -32,9 +30,6 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
       .splits_in_cluster = choice.split_k == SplitK::Cluster,
       .has_bias = path != StorePath::General && gemm.output.epilogue.addend.present() &&
                   !adds_matrix(problem),
-      .has_shortcut = path == StorePath::Tma && choice.split_k != SplitK::Workspace &&
-                      !task.output.reads_matrix && problem.epilogue.alpha.is_one &&
-                      size_of(task.out_dtype) == std::max(size_of(task.dtype), 2),
       .lets_next_start = lets_next_kernel_start(gemm.schedule.items(), choice, queue.gpu),
       .keeps_up_product = problem.up_product.present(),
       .batch_invariant = task.options.batch_invariant,
@@ -64,10 +59,7 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
                   .cluster_size = choice.cluster_size(),
                   // Early blocks land wherever SMs fall free, which would scatter the squares.
                   .may_start_early = !choice.blocked_raster};
-  if (choice.config().grouped) return launch_grouped(choice.config_index, params, grid, queue);
-  constexpr std::array<decltype(&launch_shard<0>), kShards> kLaunchers{
-      launch_shard<0>, launch_shard<1>, launch_shard<2>, launch_shard<3>, launch_shard<4>};
-  kLaunchers[shard_of(choice.config_index)](choice.config_index, params, grid, queue);
+  tcmm::launch(select_kernel(choice, params), grid, params, queue);
 }
 
 }  // namespace tcmm::wgmma

@@ -11,16 +11,12 @@ namespace tcmm::wgmma {
 /// Where a stage's scales lie in shared memory.
 template <class C>
 struct ScaleSlot {
-  /// In a tile, the columns that always lie in one block of B.
-  static constexpr int kGroupColumns = std::gcd(C::kTileN, kScaleBlock);
-  static constexpr int kGroups = C::kTileN / kGroupColumns;
-
   uint32_t rows;
-  uint32_t groups;
+  uint32_t block;  ///< B's, for Scaling::Blocks
 
   TCMM_DEVICE ScaleSlot(const Params& params, const Ring& ring, Ring::Ticket stage)
       : rows(ring.shared() + params.scales_offset + ring.index_of(stage) * params.scale_slot_bytes),
-        groups(Barriers{ring.shared()}.block_scales(ring.index_of(stage))) {}
+        block(Barriers{ring.shared()}.block_scale(ring.index_of(stage))) {}
 
   TCMM_DEVICE uint32_t row(int index) const { return rows + 4 * index; }
 
@@ -60,15 +56,16 @@ class ScaleCursor {
 template <class C>
 TCMM_DEVICE void load_scales_of(const Params& params, const Work& work, Ring& ring) {
   using Slot = ScaleSlot<C>;
-  static_assert(kScaleBlock % C::kTileM == 0, "a tile's rows must lie in one block of A");
+  static_assert(kScaleBlock % C::kTileM == 0 && kScaleBlock % C::kTileN == 0,
+                "a tile must lie in one block of each operand");
   const Scales& scales = params.scales;
   const Output& output = params.gemm.output;
   const bool by_blocks = scales.scaling == Scaling::Blocks;
   const int lane = lane_index_here();
   const BatchIndex batch = params.gemm.batch.index(work.matrix);
   const int span = work.k_begin >> scales.span_bits;
-  const int col = work.col + (by_blocks ? lane * Slot::kGroupColumns : lane);
-  const int cols = by_blocks && lane >= Slot::kGroups ? 0 : output.n;
+  const int col = work.col + lane;
+  const int cols = by_blocks && lane > 0 ? 0 : output.n;
   ScaleCursor a(scales.a, batch, work.row + lane, output.m, span);
   ScaleCursor b(scales.b, batch, col, cols, span);
   [[maybe_unused]] ScaleCursor up(scales.up, batch, col, cols, span);
@@ -81,7 +78,7 @@ TCMM_DEVICE void load_scales_of(const Params& params, const Work& work, Ring& ri
       const Slot slot(params, ring, ring.ticket());
       a.copy<C::kTileM>(slot.row(lane));
       if (by_blocks) {
-        b.copy<1>(slot.groups + 4 * lane);
+        b.copy<1>(slot.block);
       } else {
         b.copy<C::kOutputColumns>(slot.column(lane));
         if constexpr (C::kStore == Store::Gating)
@@ -97,11 +94,13 @@ template <class C>
 TCMM_DEVICE void load_scales(const Params& params, Ring ring) {
   const Gemm& gemm = params.gemm;
   Barriers::wait_until_ready(params.multicast_blocks);
-  if (params.scales.scaling == Scaling::AfterSum) return;
-  wait_for_previous_kernel();
-  for (uint32_t item = blockIdx.x; item < gemm.stream.items(); item = item_after<C>(gemm, item))
-    load_scales_of<C>(params, work_at<C>(gemm, item), ring);
-  wait_for_all_async_copies();
+  if constexpr (!C::kHasOneSum && C::kLoops != loop(kAfterSumLoop)) {
+    if (params.scales.scaling == Scaling::AfterSum) return;
+    wait_for_previous_kernel();
+    for (uint32_t item = blockIdx.x; item < gemm.stream.items(); item = item_after<C>(gemm, item))
+      load_scales_of<C>(params, work_at<C>(gemm, item), ring);
+    wait_for_all_async_copies();
+  }
 }
 
 }  // namespace tcmm::wgmma

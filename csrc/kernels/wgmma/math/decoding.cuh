@@ -76,16 +76,16 @@ class Mainloop<Math::Decoding, C> {
     store.prepare();
 #pragma unroll
     for (int i = 0; i < C::kTileM / 2; ++i) accum[0][i] = 0;
-    const PackedWeight& weight = params_.packed.parts[0];
-    visit_weight_format(weight.format, params_.gemm.a.matrix.dtype == Dtype::BF16,
-                        [&](auto format, auto bfloat) __attribute__((always_inline)) {
-                          // Only int4 with few rows is bound by the number of instructions.
-                          if constexpr (format == WeightFormat::Int4 && C::kTileK == 128) {
-                            if (weight.group_bits >= 7)
-                              return sweep<format, bfloat, 128>(accum, k_tiles);
-                          }
-                          sweep<format, bfloat, PackedWeight::kSmallestGroup>(accum, k_tiles);
-                        });
+    constexpr Features kOfLongGroups = loop(0) | loop(1);
+    constexpr Features kLoops = C::kLoops & ~(C::kTileK == kLongGroup ? 0 : kOfLongGroups);
+    visit_bits<3, kLoops>(params_.variant, [&](auto variant) __attribute__((always_inline)) {
+      constexpr auto kFormat = static_cast<WeightFormat>(variant / 2);
+      if constexpr (kFormat == WeightFormat::None) {
+        sweep<WeightFormat::Int4, variant % 2 != 0, kLongGroup>(accum, k_tiles);
+      } else {
+        sweep<kFormat, variant % 2 != 0, PackedWeight::kSmallestGroup>(accum, k_tiles);
+      }
+    });
   }
 
  private:

@@ -26,9 +26,7 @@ class Mainloop<Math::Fp8, C> {
   using Correction = NoCorrection;
 
   TCMM_DEVICE Mainloop(const Params& params, uint32_t shared, int warpgroup_row)
-      : params_(params), stages_(params, shared, warpgroup_row) {
-    if (C::kTileN > 128 && !C::kPromotesInHalves) Turns::start();
-  }
+      : params_(params), stages_(params, shared, warpgroup_row) {}
 
   template <class Sweep>
   static TCMM_DEVICE void for_each_sweep(const Params& /*params*/, const Sweep& sweep) {
@@ -39,37 +37,68 @@ class Mainloop<Math::Fp8, C> {
   TCMM_DEVICE void multiply(Accumulators& totals, int k_tiles, const BatchIndex& /*batch*/,
                             Store store) {
     store.prepare();
-    if constexpr (kTakesCodes) {
-      const Scaling scaling = params_.scales.scaling;
-      if (scaling == Scaling::AfterSum) return sum_and_scale(totals, k_tiles, store);
-      if (C::kPromotesInHalves || scaling == Scaling::Blocks)
+    const Scaling scaling = params_.scales.scaling;
+    if constexpr (kAfterSum) {
+      if (!(kBlocks || kLines) || scaling == Scaling::AfterSum)
+        return sum_and_scale(totals, k_tiles, store);
+    }
+    if constexpr (kBlocks) {
+      if (!kLines || scaling == Scaling::Blocks)
         return sum<Scaling::Blocks>(totals[0], k_tiles, store);
     }
-    if constexpr (!C::kPromotesInHalves) sum<Scaling::Lines>(totals[0], k_tiles, store);
+    if constexpr (kLines) sum<Scaling::Lines>(totals[0], k_tiles, store);
+  }
+
+  /// For a kernel that defers its stores. `meanwhile` runs once the tensor cores have started on
+  /// this tile, while `totals` still holds the last one. It returns where this one lies.
+  template <class Work>
+  TCMM_DEVICE void multiply_around(Accumulators& totals, Work meanwhile) {
+    constexpr Scaling kScaling = kAfterSum ? Scaling::AfterSum
+                                 : kBlocks ? Scaling::Blocks
+                                           : Scaling::Lines;
+    SpanLoop<C, MmaInput::E4M3, kScaling>(params_, stages_, totals[0])
+        .template run_around<kLines>(ceil_div(params_.gemm.k, C::kTileK), [&] {
+          const Position at = meanwhile();
+          if constexpr (kAfterSum) line_scales_.fetch(params_, at);
+          clear(totals[0]);
+        });
+  }
+
+  /// Completes the totals of `multiply_around`.
+  TCMM_DEVICE void scale(Accumulators& totals) const {
+    if constexpr (kAfterSum) line_scales_.apply(params_, totals);
   }
 
  private:
   using Totals = float[C::kTileN / 2];
 
   /// Only precision="fp8" has an activation, and it always casts to e4m3 with Scaling::Lines.
-  static constexpr bool kTakesCodes = C::kStore == Store::Linear;
+  static constexpr Features kLoops = C::kStore == Store::Linear ? C::kLoops : loop(kCastLoop);
+  static constexpr bool kAfterSum = kLoops & loop(kAfterSumLoop);
+  static constexpr bool kBlocks = (kLoops & loop(kBlocksLoop)) && !C::kHasOneSum;
+  static constexpr bool kLines = (kLoops & loop(kCastLoop)) && !C::kHasOneSum;
+  static constexpr bool kTakesE5m2 = kLoops & loop(kE5m2Loop);
+  static constexpr bool kTakesAnyCodes = kLoops & loop(kOtherCodesLoop);
+
+  static TCMM_DEVICE void clear(Totals& totals) {
+#pragma unroll
+    for (int i = 0; i < C::kTileN / 2; ++i) totals[i] = 0;
+  }
 
   template <class Store>
   TCMM_DEVICE void sum_and_scale(Accumulators& totals, int k_tiles, Store store) {
-    LineScales<C> scales;
-    scales.fetch(params_, store.at);
+    line_scales_.fetch(params_, store.at);
     sum<Scaling::AfterSum>(totals[0], k_tiles, store);
-    scales.apply(params_, totals);
+    scale(totals);
   }
 
   template <Scaling kScaling, class Store>
   TCMM_DEVICE void sum(Totals& totals, int k_tiles, Store store) {
-#pragma unroll
-    for (int i = 0; i < C::kTileN / 2; ++i) totals[i] = 0;
+    clear(totals);
     const int span_bits = params_.scales.span_bits;
     const int end = store.k_begin + k_tiles;
     const int last_spans = max(end - kClosingTiles, 0) >> span_bits << span_bits;
-    const int closing = params_.tile_input.present ? max(last_spans, store.k_begin) : -1;
+    const int closing = C::has_tile_input(params_) ? max(last_spans, store.k_begin) : -1;
     // This loop runs at most twice. It is a loop so that its body is inlined only once.
 #pragma unroll 1
     for (int begin = store.k_begin; begin < end;) {
@@ -85,24 +114,30 @@ class Mainloop<Math::Fp8, C> {
   TCMM_DEVICE void sum_spans(Totals& totals, int begin, int count) {
     const Scales& scales = params_.scales;
     if constexpr (kScaling == Scaling::Lines) {
-      if (!kTakesCodes || scales.span_bits > 0)
+      if (!kTakesAnyCodes || scales.span_bits > 0)
         return SpanLoop<C, MmaInput::E4M3, kScaling>(params_, stages_, totals)
             .template run<true>(begin, count);
     }
-    if constexpr (kTakesCodes) {
+    if constexpr (kTakesAnyCodes) {
       if (scales.a.code == Code::Int8) {
-        constexpr bool kLongSpans = kScaling == Scaling::AfterSum && !C::kPromotesInHalves;
+        constexpr bool kLongSpans = kScaling == Scaling::AfterSum;
         return SpanLoop<C, MmaInput::S8, kScaling>(params_, stages_, totals)
             .template run<kLongSpans>(begin, count);
       }
+    }
+    if constexpr (kTakesAnyCodes || (kTakesE5m2 && kScaling == Scaling::AfterSum)) {
       visit_fp8_input(scales, [&](auto input) __attribute__((always_inline)) {
         SpanLoop<C, input, kScaling>(params_, stages_, totals).template run<false>(begin, count);
       });
+    } else if constexpr (kScaling != Scaling::Lines) {
+      SpanLoop<C, MmaInput::E4M3, kScaling>(params_, stages_, totals)
+          .template run<false>(begin, count);
     }
   }
 
   const Params& params_;
   StageReader<C> stages_;
+  LineScales<C> line_scales_;
 };
 
 struct IssueFp8 {

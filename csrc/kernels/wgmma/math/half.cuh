@@ -17,7 +17,7 @@ struct IssueHalves {
         stages.template issue_stages<V::kBfloat ? MmaInput::BF16 : MmaInput::F16, V::kKMajorA,
                                      V::kKMajorB>(accum, k_tiles, continues, continues);
     };
-    visit_bits<3>(params.variant, issue);
+    visit_bits<3, C::kLoops>(params.variant, issue);
   }
 };
 

@@ -32,7 +32,7 @@ class PlainMainloop {
     stages_.begin_tile(batch);
     pin_all(accum);
     int opening = min(k_tiles, kOpeningTiles);
-    int closing = params_.tile_input.present
+    int closing = C::has_tile_input(params_)
                       ? max(k_tiles - kClosingTiles, min(k_tiles, kOpeningTiles + 2))
                       : 0;
     if (kPreparesEarly && store.is_first) {
@@ -50,7 +50,7 @@ class PlainMainloop {
       issue(accum, end - done, done > 0);
       if (end != opening && end != closing) break;
       if (end == opening) store.prepare();
-      if (end == closing) store.prefetch();
+      if (C::has_tile_input(params_) && end == closing) store.prefetch();
       if (end == k_tiles) break;
       done = end;
     }

@@ -18,33 +18,29 @@ class Promotion {
       const int row = threadIdx.x / kWarpSize * 16 + lane_index() / 4;
 #pragma unroll
       for (int i = 0; i < 2; ++i) rows_[i] = load_shared_float(slot.row(row + 8 * i));
-#pragma unroll
-      for (int i = 0; kScaling == Scaling::Blocks && i < Slot::kGroups; ++i)
-        groups_[i] = load_shared_float(slot.groups + 4 * i);
+      if (kScaling == Scaling::Blocks) block_ = load_shared_float(slot.block);
       columns_ = slot.column(0) + lane_index() % 4 * kChunkBytes;
 #pragma unroll
       for (int i = 0; kScaling == Scaling::Lines && i < kChunksAhead; ++i) read_columns(i);
     }
   }
 
-  /// The sums are those of the tile's columns from `first`.
   template <class Sum, int kCount>
-  TCMM_DEVICE void add(const Sum (&sums)[kCount], int first, float (&totals)[C::kTileN / 2]) {
+  TCMM_DEVICE void add(const Sum (&sums)[kCount], float (&totals)[kCount]) {
 #pragma unroll
     for (int group = 0; group < kCount / 8; ++group) {
-      const int column = first + 16 * group;
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         const float sum = widen(sums[8 * group + i]);
         const float of_row = rows_[i / 2 % 2];
-        float& total = totals[column / 2 + i];
+        float& total = totals[8 * group + i];
         if constexpr (kScaling == Scaling::AfterSum) {
           total += sum;
         } else {
           // One scale may be huge where the other is tiny, so the sum takes them together.
           const float of_column =
               kScaling == Scaling::Blocks
-                  ? groups_[column / Slot::kGroupColumns]
+                  ? block_
                   : __uint_as_float(chunks_[group % kChunksAhead][i / 4 * 2 + i % 2]);
           total = multiply_add(sum, multiply(of_row, of_column), total);
         }
@@ -71,7 +67,7 @@ class Promotion {
   static TCMM_DEVICE float widen(uint32_t sum) { return static_cast<float>(static_cast<int>(sum)); }
 
   float rows_[2] = {};
-  float groups_[Slot::kGroups] = {};
+  float block_ = 0;
   uint32_t columns_ = 0;
   uint32_t chunks_[kChunksAhead][4] = {};
 };

@@ -29,7 +29,7 @@ struct WarpSchedule<KernelSchedule::PingPong, C> {
     if (!C::kGrouped && wave > 0) mainloop.skip(work.k_tiles);
     store.prepare(at);
     if constexpr (C::kStore == Store::Linear) {
-      if (params.tile_input.present) store.prefetch(at);
+      if (C::has_tile_input(params)) store.prefetch(at);
     }
     wait_for_tensor_cores(barriers, wave);
     pin_all(accum);

@@ -15,7 +15,7 @@ class TileStore<Store::Activating, C> {
   TCMM_DEVICE void prepare(const Position& at) { fast_.fetch_bias(at); }
 
   TCMM_DEVICE void store(typename C::Accumulators& accum, const Position& at) {
-    if (params_.store_path != StorePath::General) return store_from_registers(accum, at);
+    if (C::store_path(params_) != StorePath::General) return store_from_registers(accum, at);
     store_by_strips<C>(accum, params_, staging_.address(params_), at);
   }
 
@@ -27,8 +27,10 @@ class TileStore<Store::Activating, C> {
     if (at.row >= output.m) return;
     fast_.scale_and_add(accum, at);
     fast_.for_each_row_block(accum, at, [&](float* values, const Box& origin) {
-      if (output.epilogue.preactivation.present()) fast_.keep(kPreactivation, values, origin);
-      fast_.activate_and_write(output.epilogue.activation, values, origin,
+      if (C::kMayActivate && output.epilogue.preactivation.present())
+        fast_.keep(kPreactivation, values, origin);
+      fast_.activate_and_write(C::kMayActivate ? output.epilogue.activation : Activation::None,
+                               values, origin,
                                [](float activated, const float* /*value*/) { return activated; });
     });
   }

@@ -31,29 +31,8 @@ class TileStore<Store::Linear, C> {
 
   TCMM_DEVICE void store(typename C::Accumulators& accum, const Position& at) {
     if constexpr (C::kMath == Math::ScaledFp16) undo_copy_scales<C>(params_, at, accum);
-    if (C::kGrouped || params_.store_path != StorePath::General)
-      return store_from_registers(accum, at);
+    if (C::store_path(params_) != StorePath::General) return store_from_registers(accum, at);
     store_by_strips<C>(accum, params_, staging_.address(params_), at);
-  }
-
-  /// `store` and `drain` for a block's last tile, if `Params::has_shortcut`. Nothing hides this
-  /// epilogue, and the branches around what it does not need would take a quarter of a microsecond.
-  TCMM_DEVICE void store_by_shortcut(typename C::Accumulators& accum, const Position& at) {
-    static_assert(C::kMath != Math::ScaledFp16 && C::kRowBlocks == 1);
-    if (at.row < params_.gemm.output.m) {
-      fast_.add_bias(accum);
-      if constexpr (C::kWritesHalves) {
-#pragma unroll
-        for (int box = 0; box < Fast::kBoxes; ++box) {
-          Pairs pairs;
-          fast_.round_to_pairs(&accum[0][box * Fast::kValuesPerBox], pairs);
-          fast_.write_by_tma(kOut, {at.col, at.row, at.batch}, box, pairs);
-        }
-      } else {
-        fast_.write_floats(accum, at);
-      }
-    }
-    wait_for_store_sources<0>();
   }
 
   TCMM_DEVICE void drain() {
@@ -76,7 +55,7 @@ class TileStore<Store::Linear, C> {
   TCMM_DEVICE void store_from_registers(typename C::Accumulators& accum, const Position& at) {
     if (at.row >= params_.gemm.output.m) return;
     fast_.scale_and_add(accum, at);
-    if (fast_.writes_floats()) return fast_.write_floats(accum, at);
+    if (C::writes_floats(params_)) return fast_.write_floats(accum, at);
     if constexpr (C::kRowBlocks > 1) {
       write_box_by_box(accum, at);
     } else {

@@ -24,8 +24,8 @@ class TileStore<Store::Paired, C> {
 #pragma unroll
       for (int i = 0; i < C::kTileM / 2; ++i) values[i] += bias[i / 2 % 2];
     }
-    activate(output_.epilogue.activation, values);
-    params_.store_path == StorePath::Tma ? write<true>(values, at) : write<false>(values, at);
+    if (C::kMayActivate) activate(output_.epilogue.activation, values);
+    C::store_path(params_) == StorePath::Tma ? write<true>(values, at) : write<false>(values, at);
   }
 
   TCMM_DEVICE void drain() const {}

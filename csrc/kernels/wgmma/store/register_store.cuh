@@ -38,19 +38,15 @@ class RegisterStore {
 
   /// Applies alpha, the bias and the tile input. Call it only if `at` lies inside the output.
   TCMM_DEVICE void scale_and_add(typename C::Accumulators& accum, const Position& at) {
-    if (!C::kGrouped && !output_.epilogue.alpha.is_one) scale(accum);
+    if (C::kTakesAnyOutput && !output_.epilogue.alpha.is_one) scale(accum);
     add_bias(accum);
-    if constexpr (C::kStore == Store::Linear && !C::kGrouped) {
-      if (params_.tile_input.present) tile_input_.add_to(accum, at);
+    if constexpr (C::kStore == Store::Linear) {
+      if (C::has_tile_input(params_)) tile_input_.add_to(accum, at);
     }
   }
 
   TCMM_DEVICE void add_bias(typename C::Accumulators& accum) const {
     if (params_.has_bias) bias_.add_to(accum, output_.epilogue);
-  }
-
-  TCMM_DEVICE bool writes_floats() const {
-    return !C::kWritesHalves || output_.matrix.dtype == Dtype::F32;
   }
 
   /// The splits of K, if they go to the workspace, are the output's first batch dimension.
@@ -74,7 +70,7 @@ class RegisterStore {
       pairs[i] = pack(output_.matrix.dtype == Dtype::BF16, values[2 * i], values[2 * i + 1]);
   }
 
-  TCMM_DEVICE bool by_tma() const { return C::kGrouped || params_.store_path == StorePath::Tma; }
+  TCMM_DEVICE bool by_tma() const { return C::store_path(params_) == StorePath::Tma; }
 
   TCMM_DEVICE void write_by_tma(OutputMap target, const Box& origin, int box, const Pairs& pairs,
                                 bool wanted = true) {
@@ -86,7 +82,7 @@ class RegisterStore {
   }
 
   TCMM_DEVICE void drain() {
-    if constexpr (C::kStore == Store::Linear) tile_input_.settle();
+    if constexpr (C::kStore == Store::Linear && C::template kHas<kAddsMatrix>) tile_input_.settle();
     writer_.drain();
   }
 

@@ -23,9 +23,11 @@ class TileStore<Store::Transposing, C> {
   }
 
   TCMM_DEVICE void store(typename C::Accumulators& accum, const Position& at) {
-    const Dtype dtype = output_.matrix.dtype;
-    if (!C::kWritesHalves || dtype == Dtype::F32) return store_as<float>(accum[0], at);
-    dtype == Dtype::BF16 ? store_as<__nv_bfloat16>(accum[0], at) : store_as<__half>(accum[0], at);
+    if (C::writes_floats(params_)) return store_as<float>(accum[0], at);
+    // The upper four variants are bfloat16's.
+    const bool bfloat =
+        (C::kLoops & 0x0f) == 0 || ((C::kLoops & 0xf0) != 0 && output_.matrix.dtype == Dtype::BF16);
+    bfloat ? store_as<__nv_bfloat16>(accum[0], at) : store_as<__half>(accum[0], at);
   }
 
   TCMM_DEVICE void drain() const { wait_for_store_sources<0>(); }

@@ -43,7 +43,8 @@ struct Costs {
   double full_rows = 0.1859;        ///< Extra time of a register epilogue if all rows are stored
   double unaligned_store = 0.5626;  ///< Extra time of one that cannot use TMA
   double float_store = 10.57;       ///< Added for each megabyte of a float32 tile
-  double tile_input = 4.623;  ///< Added for each half megabyte of a matrix that the epilogue adds
+  double tile_input = 4.623;    ///< Added for each half megabyte of a matrix that the epilogue adds
+  double deferred_store = 0.3;  ///< The share that counts of one that runs during the next tile
   double ping_pong_store = 1.123;  ///< The share that counts of an epilogue's unhidden time
 
   double cluster_start_up = 0.3332;  ///< To add up the splits of K in a cluster
@@ -119,11 +120,10 @@ constexpr PerConfig<ConfigCosts, in_family<Family::Wgmma>> kConfigCosts{{
     {"wgmma_fp8_64x32", {1.491, 0.0166, 0.07681, 0.006218, 0.766, 1.018}},
     {"wgmma_fp8_64x64", {1.101, 8.523e-05, 0.1079, 0.003731, 1.132, 2.053}},
     {"wgmma_fp8_128x64", {1.184, 0.07025, 0.1958, 0.005866, 1.066, 1.45}},
-    {"wgmma_fp8_128x128", {2.005, 0.1944, 0.3088, 0.02366, 1.586, 2.668}},
-    {"wgmma_fp8_128x192", {2.479, 0.3365, 0.483, 0.01554, 1.704, 3.499}},
-    {"wgmma_fp8_128x256", {3.005, 0.4325, 0.607, 0.0004446, 2.106, 4.737}},
-    {"wgmma_fp8_activating", {1.72, 0.453, 0.4394, 0.02256, 1.14, 3.453}},
-    {"wgmma_fp8_gated", {0.56, 0.2912, 0.4206, 0.01834, 1.176, 3.453}},
+    {"wgmma_fp8_128x128", {2.005, 0.1944, 0.3088, 0.02366, 1.0, 2.668}},
+    {"wgmma_fp8_128x160", {2.24, 0.28, 0.385, 0.02, 1.1, 3.187}},
+    {"wgmma_fp8_activating", {2.005, 0.1944, 0.3088, 0.02366, 1.586, 2.668}},
+    {"wgmma_fp8_gated", {2.005, 0.1944, 0.3088, 0.02366, 1.586, 0}},
     {"wgmma_fp8_fast", {3.917, 0.6279, 0.5025, 0.0004438, 1.125, 4.737}},
     {"wgmma_packed_16", {1.046, 0.336, 0.285, 0.103, 0.7973, 0}},
     {"wgmma_packed_32", {1.601, 0.3523, 0.2965, 0.3132, 0.5194, 0}},

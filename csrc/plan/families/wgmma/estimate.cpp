@@ -26,7 +26,7 @@ class Estimate : Candidate {
                               unaligned_factor(*this, costs_.realign, costs_.realign) +
                           transposed_boxes() * costs_.transposed_box,
                   .step_energy = own_.step_energy * height(),
-                  .store = store()};
+                  .store = store() * (defers_stores() ? costs_.deferred_store : 1)};
     work.step_alone = step_alone(work.a.megabytes() + work.b.megabytes());
     if (config.load == Load::Tma) {
       work.queueing =
@@ -144,6 +144,12 @@ class Estimate : Candidate {
     const double scaling =
         scales_each ? costs_.scale_step + costs_.scale_row * layout.scale_bytes / 512 : 0;
     return slowest({multiplying, latency / layout.stages, loading, transposing, scaling});
+  }
+
+  bool defers_stores() const {
+    return can_defer_stores(config) && choice.split_k == SplitK::None &&
+           store_path(task, choice) == StorePath::Tma &&
+           (is_half(task.dtype) || (task.scaling != Scaling::Lines && is_half(task.out_dtype)));
   }
 
   double store() const {

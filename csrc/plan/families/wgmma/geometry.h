@@ -95,7 +95,7 @@ struct SharedLayout {
   int stages;
 };
 
-/// A has a scale for each row, and B one for each column or a few that lie among the barriers.
+/// A has a scale for each row, and B one for each column or one that lies among the barriers.
 constexpr int scale_slot_bytes(const Task& task, const Config& config) {
   if (config.math != Math::Fp8 || task.scaling == Scaling::AfterSum) return 0;
   return 4 * (config.tile.m + (task.scaling == Scaling::Blocks ? 0 : config.tile.n));
@@ -159,6 +159,11 @@ constexpr bool can_stream_k(const Config& config) {
   if (config.load == Load::Packed) return true;
   return can_split_k(config) && config.load == Load::Tma && config.store == Store::Linear &&
          config.tile.m * config.tile.n >= 128 * 128;
+}
+
+/// With two sums, an fp8 tile can start while the last one's totals are still being stored.
+constexpr bool can_defer_stores(const Config& config) {
+  return config.math == Math::Fp8 && config.tile.m == 128 && config.tile.n == 128;
 }
 
 /// The bytes of partial sums that a block receives when K is split across its cluster. They reuse

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "core/packed.h"
+#include "plan/families/wgmma/geometry.h"
+
+// Code that a call does not need still costs time. A kernel that follows another one takes about a
+// microsecond longer for each 30 KB, and between two tiles nothing hides a branch. So each
+// configuration is also compiled without the features that the usual calls lack.
+namespace tcmm::wgmma {
+
+using Features = uint32_t;
+
+/// A mainloop has a copy for each value of `Params::variant`.
+constexpr Features loop(int variant) { return Features{1} << variant; }
+constexpr Features kEveryLoop = 0xff;
+
+constexpr Features kSplitsK = 1 << 8;
+constexpr Features kWritesFloats = 1 << 9;
+constexpr Features kAddsMatrix = 1 << 10;
+constexpr Features kActivates = 1 << 11;
+constexpr Features kAnyOutput = 1 << 12;  ///< alpha, unaligned rows and the general store
+constexpr Features kOneKTile = 1 << 13;   ///< In fp8, where a deferred store needs two
+constexpr Features kEveryFeature = (kOneKTile << 1) - 1;
+constexpr Features kJoinsWeights = 1 << 14;  ///< Such a kernel runs nothing else
+
+/// The variants of Math::Fp8.
+enum Fp8Loop : uint8_t {
+  kCastLoop,
+  kAfterSumLoop,  ///< e4m3 by e4m3
+  kBlocksLoop,    ///< Likewise
+  kE5m2Loop,      ///< Any other pair of fp8 formats, with Scaling::AfterSum
+  kOtherCodesLoop
+};
+
+constexpr bool defers_stores(const Config& config, Features features) {
+  return can_defer_stores(config) && (features & kSplitsK) == 0;
+}
+
+/// The variants of Math::Decoding. int4 with few rows is bound by the number of instructions, so it
+/// has a loop that reads one scale for a whole K tile. That takes the place of WeightFormat::None.
+constexpr int packed_variant(WeightFormat format, bool has_long_groups, bool bfloat) {
+  return (has_long_groups ? 0 : 2 * static_cast<int>(format)) + (bfloat ? 1 : 0);
+}
+constexpr int kLongGroup = 128;
+
+/// The features of each of a configuration's kernels. A call runs on the first that has all it
+/// needs.
+class Specialisations {
+ public:
+  constexpr explicit Specialisations(const Config& config) {
+    if (!config.grouped) add_usual(config);
+    // The planner allows a grouped product nothing else.
+    const Features others =
+        config.grouped ? kWritesFloats | kActivates : kEveryFeature & ~kEveryLoop;
+    if (config.math == Math::Half && config.swaps()) {
+      // Each height has a loop of its own, so one variant's are most of the code. A is K-major.
+      for (const int variant : {2, 3, 6, 7}) add(loop(variant) | others);
+    } else {
+      add(kEveryLoop | others);
+    }
+    if (config.joins()) add(kEveryLoop | kSplitsK | kWritesFloats | kJoinsWeights);
+  }
+
+  constexpr const Features* begin() const { return features_.data(); }
+  constexpr const Features* end() const { return begin() + size_; }
+  constexpr int size() const { return size_; }
+
+ private:
+  constexpr void add(Features features) { features_.at(size_++) = features; }
+
+  constexpr void add_usual(const Config& config) {
+    if (config.math == Math::Half && config.load == Load::Tma) return add_for_halves(config);
+    if (config.math == Math::Fp8) return add_for_fp8(config);
+    if (config.math == Math::Fp8Fast) return add(kEveryLoop);
+    if (config.math == Math::Decoding) return add_for_packed(config);
+    if (config.store == Store::Linear && can_split_k(config))
+      add(kEveryLoop | kSplitsK | kWritesFloats);
+  }
+
+  constexpr void add_for_packed(const Config& config) {
+    const int variants = config.tile.m == 16 ? 8 : config.tile.k == kLongGroup ? 2 : 0;
+    for (int variant = 0; variant < variants; ++variant) add(loop(variant) | kSplitsK);
+  }
+
+  constexpr void add_for_halves(const Config& config) {
+    if (config.store == Store::Transposing) {
+      for (const int bfloat_variant : {6, 7}) add(loop(bfloat_variant));
+    } else if (config.store == Store::Activating) {
+      add(kEveryLoop);
+    } else if (config.store == Store::Linear) {
+      add(kEveryLoop);
+      if (can_stream_k(config)) add(kEveryLoop | kSplitsK | kWritesFloats);
+      add(kEveryLoop | kSplitsK | kWritesFloats | kAddsMatrix);
+    }
+  }
+
+  constexpr void add_for_fp8(const Config& config) {
+    if (config.store != Store::Linear) return add(loop(kCastLoop) | kActivates);
+    const bool is_large = can_stream_k(config);
+    if (is_large) add(loop(kAfterSumLoop));
+    if (can_defer_stores(config)) {
+      add(loop(kBlocksLoop));
+      add(loop(kCastLoop));
+      add(loop(kCastLoop) | kWritesFloats | kAddsMatrix);
+      add(loop(kCastLoop) | kWritesFloats | kAddsMatrix | kSplitsK);
+    }
+    add(loop(kAfterSumLoop) | loop(kBlocksLoop) | (is_large ? loop(kE5m2Loop) : 0) | kSplitsK |
+        kWritesFloats);
+  }
+
+  std::array<Features, 9> features_{};
+  int size_ = 0;
+};
+
+}  // namespace tcmm::wgmma
