@@ -91,6 +91,7 @@ def tour():
         for epilogue in ({}, {"residual": True}, {"activation": "relu"}):
             yield path.case(12 * m + 1, 11 * n, 648, op="linear", b="T", **epilogue)
         yield path.case(40, 72, 40_000)
+        yield path.case(m + 1, n + 1, 100)
     for name, kind in KINDS.items():
         for kernel in kind.kernels():
             yield from (Drawn(name, seed, kernel) for seed in range(TOUR_SEEDS))

@@ -47,8 +47,8 @@ FAULTS = {
     ),
     "swapped_stride_in_backward": Fault(
         "csrc/ops/autograd/derivatives.cpp",
-        "return dispatch(call).transpose(-2, -1);",
-        "const Tensor result = dispatch(call);\n  return result.view_as(result.transpose(-2, -1));",
+        "form.column_major ? result.transpose(-2, -1) :",
+        "form.column_major ? result.view_as(result.transpose(-2, -1)) :",
         "tests/gpu/test_autograd.py",
         "test_gradients_of_exact_data and wmma",
     ),

@@ -25,9 +25,9 @@ struct Costs {
   double transposed_box = 0.1113;   ///< An SM's time to transpose a box of TF32
   double transposing = 0.1426;      ///< The latency of a step that transposes any
   double transposed_box_alone = 0.1211;  ///< Added to that for each box
-  double block_scales = 0.01684;  ///< Extra time of an 8-bit step with a scale for each block
-  double line_scales = 0.2476;    ///< The same with a scale for each column
-  double cast_spans = 0.1297;     ///< The same with the spans of precision="fp8"
+  double block_scales = 0.04642;  ///< Extra time of an 8-bit step with a scale for each block
+  double line_scales = 0.3029;    ///< The same with a scale for each column
+  double cast_spans = 0.0699;     ///< The same with the spans of precision="fp8"
   double scale_step = 0.1426;     ///< The time to load a step's scales
   double scale_row = 0.006473;    ///< Added to that for each 128 of them
 
@@ -43,8 +43,8 @@ struct Costs {
   double full_rows = 0.1859;        ///< Extra time of a register epilogue if all rows are stored
   double unaligned_store = 0.5626;  ///< Extra time of one that cannot use TMA
   double float_store = 10.57;       ///< Added for each megabyte of a float32 tile
-  double tile_input = 4.623;    ///< Added for each half megabyte of a matrix that the epilogue adds
-  double deferred_store = 0.3;  ///< The share that counts of one that runs during the next tile
+  double tile_input = 4.623;  ///< Added for each half megabyte of a matrix that the epilogue adds
+  double deferred_store = 0.4649;  ///< The share that counts of one that runs during the next tile
   double ping_pong_store = 1.123;  ///< The share that counts of an epilogue's unhidden time
 
   double cluster_start_up = 0.3332;  ///< To add up the splits of K in a cluster
@@ -120,11 +120,11 @@ constexpr PerConfig<ConfigCosts, in_family<Family::Wgmma>> kConfigCosts{{
     {"wgmma_fp8_64x32", {1.491, 0.0166, 0.07681, 0.006218, 0.766, 1.018}},
     {"wgmma_fp8_64x64", {1.101, 8.523e-05, 0.1079, 0.003731, 1.132, 2.053}},
     {"wgmma_fp8_128x64", {1.184, 0.07025, 0.1958, 0.005866, 1.066, 1.45}},
-    {"wgmma_fp8_128x128", {2.005, 0.1944, 0.3088, 0.02366, 1.0, 2.668}},
-    {"wgmma_fp8_128x160", {2.24, 0.28, 0.385, 0.02, 1.1, 3.187}},
-    {"wgmma_fp8_activating", {2.005, 0.1944, 0.3088, 0.02366, 1.586, 2.668}},
-    {"wgmma_fp8_gated", {2.005, 0.1944, 0.3088, 0.02366, 1.586, 0}},
-    {"wgmma_fp8_fast", {3.917, 0.6279, 0.5025, 0.0004438, 1.125, 4.737}},
+    {"wgmma_fp8_128x128", {2.511, 0.1842, 0.3422, 0.01158, 1.144, 2.938}},
+    {"wgmma_fp8_128x160", {2.23, 0.2765, 0.4349, 0.01021, 0.8415, 3.187}},
+    {"wgmma_fp8_activating", {3.375, 0.1937, 0.3565, 0.02048, 1.334, 2.668}},
+    {"wgmma_fp8_gated", {3.147, 0.1955, 0.3314, 0.017, 1.219, 0}},
+    {"wgmma_fp8_fast", {2.584, 0.4745, 0.6111, 0.0004441, 1.315, 4.737}},
     {"wgmma_packed_16", {1.046, 0.336, 0.285, 0.103, 0.7973, 0}},
     {"wgmma_packed_32", {1.601, 0.3523, 0.2965, 0.3132, 0.5194, 0}},
     {"wgmma_packed_64", {1.65, 0, 0.3579, 0.4702, 1.063, 0}},
