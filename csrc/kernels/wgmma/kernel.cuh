@@ -52,15 +52,17 @@ constexpr bool in_shard(const Config& config) {
          shard_of(&config - kConfigs.data()) == kShard;
 }
 
+template <int kConfig, Features kFeatures>
+struct Specialisation {};
+
 /// Instantiates `kernel_of` for each specialisation of each wanted configuration, and returns one.
 template <bool (*kWanted)(const Config&), class KernelOf>
 Kernel find_kernel(int config_index, int specialisation, KernelOf kernel_of) {
   Kernel found = nullptr;
   visit_config<kWanted>(config_index, [&]<int kConfig>(std::integral_constant<int, kConfig>) {
     [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) {
-      const Kernel kernels[] = {
-          kernel_of.template
-          operator()<kConfig, Specialisations(kConfigs[kConfig]).begin()[kIndex]>()...};
+      const Kernel kernels[] = {kernel_of(
+          Specialisation<kConfig, Specialisations(kConfigs[kConfig]).begin()[kIndex]>{})...};
       found = kernels[specialisation];
     }(std::make_integer_sequence<int, Specialisations(kConfigs[kConfig]).size()>{});
   });
@@ -71,7 +73,9 @@ template <int kShard>
 Kernel kernel_of_shard(int config_index, int specialisation) {
   return find_kernel<in_shard<kShard>>(
       config_index, specialisation,
-      []<int kConfig, Features kFeatures>() -> Kernel { return kernel<kConfig, kFeatures>; });
+      []<int kConfig, Features kFeatures>(Specialisation<kConfig, kFeatures>) -> Kernel {
+        return kernel<kConfig, kFeatures>;
+      });
 }
 
 }  // namespace tcmm::wgmma

@@ -31,10 +31,11 @@ constexpr bool is_grouped(const Config& config) {
 }
 
 Kernel grouped_kernel_of(int config_index, int specialisation) {
-  return find_kernel<is_grouped>(config_index, specialisation,
-                                 []<int kConfig, Features kFeatures>() -> Kernel {
-                                   return grouped_kernel<kConfig, kFeatures>;
-                                 });
+  return find_kernel<is_grouped>(
+      config_index, specialisation,
+      []<int kConfig, Features kFeatures>(Specialisation<kConfig, kFeatures>) -> Kernel {
+        return grouped_kernel<kConfig, kFeatures>;
+      });
 }
 
 }  // namespace tcmm::wgmma
