@@ -4,12 +4,11 @@ from collections.abc import Iterable
 from functools import partial
 
 import torch
-from torch._inductor.pattern_matcher import stable_topological_sort
 from torch.fx import Graph, Node
 
 from torch_tcmm._library import ops
 from torch_tcmm.compiler.gain import MICROSECONDS_TO_LAUNCH
-from torch_tcmm.compiler.nodes import neighbours, readers_of, same_value
+from torch_tcmm.compiler.nodes import merge_neighbours, readers_of, same_value
 from torch_tcmm.compiler.product import Product
 from torch_tcmm.compiler.settings import Settings
 from torch_tcmm.compiler.values import same_sizes, value_of
@@ -22,10 +21,9 @@ _READ_STORAGE = (aten.as_strided.default, aten.as_strided_scatter.default)
 
 def join_products(graph: Graph, settings: Settings) -> None:
     """Takes the plain products that are left once epilogues are fused."""
-    runs = neighbours(graph, partial(_is_layer, settings), partial(_belongs, settings))
-    joined = [_join(layers, settings) for layers in runs]
-    if any(joined):
-        stable_topological_sort(graph)
+    merge_neighbours(
+        graph, partial(_is_layer, settings), partial(_belongs, settings), partial(_join, settings)
+    )
 
 
 def _is_layer(settings: Settings, node: Node) -> bool:
@@ -58,20 +56,19 @@ def _belongs(settings: Settings, node: Node, layers: list[Node]) -> bool:
     )
 
 
-def _join(layers: list[Node], settings: Settings) -> bool:
+def _join(settings: Settings, layers: list[Node]) -> None:
     products = _products_of(layers, settings)
     first, weights = products[0], [product.b for product in products]
     operands = value_of(first.a), [*map(value_of, weights)]
     saved = settings.ask(ops._saved_by_joining, *operands, **first.options)
     # Biases are small enough to copy, but that takes a launch.
     if saved is None or (first.addend and saved <= MICROSECONDS_TO_LAUNCH):
-        return False
+        return
 
     writer = Writer(layers, place=layers[0])
     bias = first.addend and writer.call(aten.cat.default, [product.addend for product in products])
     out = writer.call(ops._joined_product.default, first.a, weights, bias, **first.options)
     replace_by_slices(layers, out, writer)
-    return True
 
 
 def replace_by_slices(layers: Iterable[Node], joined: Node, writer: Writer) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 import torch
+from torch._inductor.pattern_matcher import stable_topological_sort
 from torch.fx import Graph, Node
 
 from torch_tcmm.compiler.values import same_sizes, value_of
@@ -69,10 +70,13 @@ def depends_on(nodes: tuple[Node | None, ...], sources: set[Node]) -> bool:
     return not sources.isdisjoint(found)
 
 
-def neighbours(
-    graph: Graph, suits: Callable[[Node], bool], belongs: Callable[[Node, list[Node]], bool]
-) -> list[list[Node]]:
-    """The runs of two or more independent products that suit, and belong with those before them.
+def merge_neighbours(
+    graph: Graph,
+    suits: Callable[[Node], bool],
+    belongs: Callable[[Node, list[Node]], bool],
+    merge: Callable[[list[Node]], None],
+) -> None:
+    """Merges each run of independent products that suit, and belong with those before them.
 
     Any other product ends a run, so that no result is computed long before it is needed.
     """
@@ -90,7 +94,12 @@ def neighbours(
             run.append(node)
         else:
             runs.append([node])
-    return [run for run in runs if len(run) > 1]
+    runs = [run for run in runs if len(run) > 1]
+    for run in runs:
+        merge(run)
+    # A merged product stands where the first did, which may be before another's inputs.
+    if runs:
+        stable_topological_sort(graph)
 
 
 def _is_product(node: Node) -> bool:

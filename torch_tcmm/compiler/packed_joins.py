@@ -6,12 +6,11 @@ With few rows, a launch takes as long as reading a few megabytes of codes, so th
 from typing import Any
 
 import torch
-from torch._inductor.pattern_matcher import stable_topological_sort
 from torch.fx import Graph, Node
 
 from torch_tcmm._library import ops
 from torch_tcmm.compiler.joins import may_be_a_slice, replace_by_slices
-from torch_tcmm.compiler.nodes import neighbours, same_value
+from torch_tcmm.compiler.nodes import merge_neighbours, same_value
 from torch_tcmm.compiler.writer import Writer
 from torch_tcmm.quantization.packing import BAND_ROWS
 
@@ -27,11 +26,7 @@ _SHARED = [
 
 
 def join_packed_products(graph: Graph) -> None:
-    runs = neighbours(graph, _is_layer, _belongs)
-    for layers in runs:
-        _join(layers)
-    if runs:
-        stable_topological_sort(graph)
+    merge_neighbours(graph, _is_layer, _belongs, _join)
 
 
 def _is_layer(node: Node) -> bool:

@@ -7,11 +7,10 @@ import operator
 from itertools import chain
 
 import torch
-from torch._inductor.pattern_matcher import stable_topological_sort
 from torch.fx import Graph, Node
 
 from torch_tcmm._library import ops
-from torch_tcmm.compiler.nodes import neighbours, same_value
+from torch_tcmm.compiler.nodes import merge_neighbours, same_value
 from torch_tcmm.compiler.values import HALF_DTYPES, value_of
 from torch_tcmm.compiler.writer import Writer
 
@@ -19,11 +18,7 @@ _OPTIONS = ("precision", "kernel_name", "batch_invariant")
 
 
 def gather_siblings(graph: Graph) -> None:
-    runs = neighbours(graph, _is_plain_fp8, _has_common_operand)
-    for siblings in runs:
-        _gather(siblings)
-    if runs:
-        stable_topological_sort(graph)
+    merge_neighbours(graph, _is_plain_fp8, _has_common_operand, _gather)
 
 
 def _is_plain_fp8(node: Node) -> bool:
