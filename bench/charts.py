@@ -65,8 +65,10 @@ def lines_of(bars: list[Bar]) -> list[Bar | str]:
 def draw_speed(axes: Axes, lines: list[Bar | str]) -> None:
     def write(place: float, side: int, points: int, text: str, **style: Any) -> None:
         """In the left margin or the right one, at a distance from the plot."""
-        at = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points"}
-        axes.annotate(text, (side, place), (points, 0), va="center", **(at | style))
+        frame = axes.get_yaxis_transform()
+        axes.annotate(
+            text, (side, place), (points, 0), frame, "offset points", va="center", **style
+        )
 
     def write_columns(place: int, mean: str, worst: str, peer: str, **style: Any) -> None:
         write(place, 1, 40, mean, ha="right", **style)
