@@ -37,6 +37,7 @@ BATCHES = 30
 ATTENTION = 36
 TINY_BATCHES = 24
 BATCH_ELEMENTS = 2e7
+VECTORS = 60
 
 # At real models' widths
 SERVING_BATCHES = 70
@@ -164,6 +165,10 @@ def draw(seed: int) -> Iterator[Case]:
         (rows,) = sizes((1, min(LARGEST, GATED_TERMS // (hidden * inner))))
         yield "bfloat16", rng.choice(["NN", "NT", "NT"]), 1, rows, inner, hidden, "gated"
     yield from draw_low_precision(seed)
+    for index in range(VECTORS):
+        width, depth = sizes((128, 8192), (128, 8192), multiple=64 if index % 4 else 1)
+        dtype = "float32" if index % 3 else "bfloat16"
+        yield dtype, rng.choice(["NN", "NN", "NT"]), 1, 1, width, depth, "plain"
 
 
 if __name__ == "__main__":

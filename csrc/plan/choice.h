@@ -31,7 +31,7 @@ struct Choice {
   constexpr const Config& config() const { return kConfigs[config_index]; }
   constexpr int tile_rows() const { return rows == 0 ? config().tile.m : rows; }
   constexpr int cluster_size() const {
-    return split_k == SplitK::Cluster ? splits : multicast.blocks();
+    return multicast.blocks() * (split_k == SplitK::Cluster ? splits : 1);
   }
 
   constexpr Choice split(int count, SplitK where) const {

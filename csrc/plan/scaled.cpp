@@ -29,6 +29,7 @@ Pass make_scaled_pass(const ScaledProblem& scaled) {
   Task& task = pass.task;
   task.scaling = scaling_of(scaled);
   task.span = span_of(scaled, task.scaling);
+  task.has_other_codes = scaled.a_scale.code != Code::E4M3 || scaled.b_scale.code != Code::E4M3;
   pass.scales = {.a = scaled.a_scale,
                  .b = scaled.b_scale,
                  .scaling = task.scaling,

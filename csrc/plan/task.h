@@ -56,6 +56,7 @@ struct Task {
   int64_t joined_grain = 0;
   Scaling scaling = Scaling::None;                  ///< Of Code8 operands
   Span span = Span::KTile;                          ///< Likewise
+  bool has_other_codes = false;  ///< Likewise: they are not both e4m3, whose kernels are fastest
   WeightFormat weight_format = WeightFormat::None;  ///< If B is a PackedWeight
   Options options;
 

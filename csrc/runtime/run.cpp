@@ -5,6 +5,7 @@
 #include "kernels/cross_entropy/cross_entropy.h"
 #include "kernels/cublas/cublas.h"
 #include "kernels/expand/expand.h"
+#include "kernels/few_tokens/few_tokens.h"
 #include "kernels/gate_backward/gate_backward.h"
 #include "kernels/groups/groups.h"
 #include "kernels/reduce/reduce.h"

@@ -46,6 +46,7 @@ def test_opcheck(device):
         (ops._expert_slopes, (y, z, rows, weight.detach()), {"activation": "silu"}),
         (ops._spread_rows, (x, rows, weight), {}),
         (ops._sum_rows, (y, rows, weight), {}),
+        (ops._experts, [tensor.detach() for tensor in layer], {"activation": "silu"}),
         (ops.experts, layer, {}),
     ]
     for form in FORMS:
@@ -112,7 +113,7 @@ def test_an_exported_program_trains_at_other_sizes():
 def test_a_lowered_program_infers_at_other_sizes_and_refuses_to_train():
     module, tensors = reloaded(exported().run_decompositions()), inputs((9, 30, 0, 0, 4, 11))
     assert_close(module(*tensors), Both()(*tensors))
-    with pytest.raises(RuntimeError, match="_expert_gate"):
+    with pytest.raises(RuntimeError, match="_experts"):
         module(*tensors).sum().backward()
 
 

@@ -10,6 +10,7 @@ from tests.support.checking import check
 PREFIXES = {
     schedules.blocked_rasters: "wgmma",
     schedules.cluster_splits: "wgmma",
+    schedules.multicast_splits: "wgmma",
     schedules.streamed_waves: ("wgmma", "tiled_async", "wmma_swizzled"),
     schedules.tiny_batches: "tiny",
 }

@@ -54,6 +54,8 @@ SCHEMAS = {
     "_route(Tensor index, SymInt experts) -> (Tensor, Tensor)",
     "_spread_rows(Tensor x, Tensor rows, Tensor? weight=None) -> Tensor",
     "_sum_rows(Tensor y, Tensor rows, Tensor? weight=None) -> Tensor",
+    "_experts(Tensor x, Tensor gate_up_weight, Tensor down_weight, Tensor index, Tensor weight, "
+    f"*, str activation, {PRIVATE_OPTIONS}) -> Tensor",
     "_expert_gate(Tensor x, Tensor gate_up_weight, Tensor offs, Tensor rows, *, str activation, "
     f"bool keep=False, {PRIVATE_OPTIONS}) -> (Tensor, Tensor)",
     "_expert_slopes(Tensor product, Tensor preactivation, Tensor rows, Tensor weight, *, "

@@ -1,5 +1,6 @@
 """The products of a stress run."""
 
+import functools
 import math
 from itertools import islice
 
@@ -27,9 +28,15 @@ def random_case(seed):
     if draw.chance(0.1) and paths.is_timed_card():
         path = paths.Path(draw.choice(IN_FP8), draw.choice(paths.HALVES), "fp8")
     else:
-        kernels = draw.choice((paths.CONFIGS, paths.FAMILIES, ["default"]))
-        path = draw.choice(paths.served(draw.choice(list(filter(paths.served, kernels)))))
+        path = draw.choice(draw.choice(draw.choice(_served_paths())))
     return _case_on(path, draw, seed)
+
+
+@functools.cache
+def _served_paths():
+    """The paths of each configuration, those of each family, and the default's."""
+    groups = (paths.CONFIGS, paths.FAMILIES, ["default"])
+    return [list(filter(None, map(paths.served, kernels))) for kernels in groups]
 
 
 def _case_on(path, draw, seed):
@@ -121,3 +128,4 @@ def _tour_of_plain_products():
                 yield from islice(schedules.cluster_splits(path, config), 1)
             for multicast in schedules.MULTICASTS if schedules.can_multicast(config) else ():
                 yield next(schedules.multicast_cases(path, config, multicast))
+            yield from islice(schedules.multicast_splits(path, config), 0, None, 5)

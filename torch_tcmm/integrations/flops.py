@@ -57,7 +57,7 @@ def _cross_entropy_gradients(
     return 2 * x[0] * ((1 + of_x + of_weight) * prod(weight) + of_bias * weight[0])
 
 
-# The offsets are not known here, so these two also count the rows past the last group.
+# The offsets are not known here, so these also count the rows past the last group.
 @register_flop_formula(ops._grouped_product)
 def _grouped_product(a: Size, b: Size, *_inputs: Any, **_options: Any) -> int:
     return 2 * prod(a) * b[-1]
@@ -66,3 +66,8 @@ def _grouped_product(a: Size, b: Size, *_inputs: Any, **_options: Any) -> int:
 @register_flop_formula(ops._expert_gate)
 def _expert_gate(x: Size, gate_up_weight: Size, offs: Size, rows: Size, **_options: Any) -> int:
     return 2 * prod(rows) * prod(gate_up_weight[1:])
+
+
+@register_flop_formula(ops._experts)
+def _experts(x: Size, gate_up: Size, down: Size, index: Size, *_inputs: Any, **_options: Any) -> int:
+    return 2 * prod(index) * (prod(gate_up[1:]) + prod(down[1:]))

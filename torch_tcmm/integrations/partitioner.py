@@ -12,6 +12,7 @@ _PRODUCTS = (
     ops._cross_entropy,
     ops._cross_entropy_gradients,
     ops._grouped_product,
+    ops._experts,
     ops._expert_gate,
     ops._scaled_product,
     ops._packed_product,

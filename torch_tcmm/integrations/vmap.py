@@ -102,6 +102,7 @@ def _refuse(*_arguments: Any, **_options: Any) -> None:
 for _operator in (
     ops._grouped_product,
     ops._route,
+    ops._experts,
     ops._expert_gate,
     ops._spread_rows,
     ops._sum_rows,

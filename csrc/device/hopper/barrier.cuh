@@ -9,6 +9,14 @@
 // barrier without the cluster-wide fence that `cuda::ptx` adds, which stalls the mainloop.
 namespace tcmm::hopper {
 
+/// The rank of the first of the `blocks` that this block shares loads with by multicast. A cluster
+/// that also splits K holds one such set for each split.
+TCMM_DEVICE int first_multicast_rank(int blocks) {
+  int rank;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank & -blocks;
+}
+
 /// The address, in the cluster's shared window, of `address` in the block of rank `rank`.
 TCMM_DEVICE uint32_t in_block(uint32_t address, uint32_t rank) {
   uint32_t mapped;

@@ -17,12 +17,9 @@ class Ring {
         end_(shared + params.stages.value() * Mbarrier::kBytes),
         ticket_(shared),
         // With multicast, other blocks' producers also write to this stage, so lane r releases it
-        // to the block of rank r.
+        // to the r-th of them.
         releases_(lane_index() < params.multicast_blocks),
-        to_empty_(Barriers::kFullToEmpty +
-                  (params.multicast_blocks > 1
-                       ? in_block(shared, lane_index() & (params.multicast_blocks - 1)) - shared
-                       : 0)) {}
+        to_empty_(Barriers::kFullToEmpty + to_sharer(shared, params.multicast_blocks)) {}
 
   TCMM_DEVICE uint32_t shared() const { return shared_; }
   TCMM_DEVICE uint32_t index_of(Ticket stage) const { return (stage - shared_) / Mbarrier::kBytes; }
@@ -82,6 +79,11 @@ class Ring {
   }
 
  private:
+  static TCMM_DEVICE uint32_t to_sharer(uint32_t shared, int blocks) {
+    if (blocks <= 1) return 0;
+    return in_block(shared, first_multicast_rank(blocks) + (lane_index() & (blocks - 1))) - shared;
+  }
+
   TCMM_DEVICE void step() {
     ticket_ += Mbarrier::kBytes;
     chunks_ += stage_chunks_;

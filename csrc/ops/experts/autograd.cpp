@@ -150,7 +150,7 @@ Tensor RoutedExperts::with_history() const {
 TORCH_LIBRARY_IMPL(tcmm, Autograd, library) {
   library.impl("_spread_rows", &MoveRows<true>::differentiate);
   library.impl("_sum_rows", &MoveRows<false>::differentiate);
-  for (const char* name : {"_route", "_expert_gate", "_expert_slopes"})
+  for (const char* name : {"_route", "_experts", "_expert_gate", "_expert_slopes"})
     library.impl(name, torch::autograd::autogradNotImplementedFallback());
 }
 

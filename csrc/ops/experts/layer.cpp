@@ -1,4 +1,4 @@
-// `experts`, and the primitive of its first product.
+// `experts`, and the primitives of the whole layer and of its first product.
 #include "ops/experts/layer.h"
 
 #include <ATen/ops/mul.h>
@@ -10,6 +10,7 @@
 #include "ops/backend/cuda.h"
 #include "ops/backend/settings.h"
 #include "ops/check/memory.h"
+#include "ops/experts/few_tokens.h"
 #include "ops/experts/rows.h"
 #include "ops/grouped/product.h"
 #include "ops/primitives/primitives.h"
@@ -73,11 +74,9 @@ std::tuple<Tensor, Tensor> expert_gate(const Tensor& x, const Tensor& gate_up_we
   return {activated, keep ? z : x.new_empty({0})};
 }
 
-Tensor experts_operator(const Tensor& x, const Tensor& gate_up_weight, const Tensor& down_weight,
-                        const Tensor& index, const Tensor& weight, std::string_view activation,
-                        OptionalName precision, OptionalName kernel, OptionalFlag batch_invariant) {
-  const CallOptions options{precision, kernel, batch_invariant};
-  const Checked gate = check_gate(x, gate_up_weight, activation, options);
+Checked check_layer(const ExpertLayer& layer) {
+  const auto& [x, gate_up_weight, down_weight, index, weight, activation, options] = layer;
+  Checked gate = check_gate(x, gate_up_weight, activation, options);
   const Call tokens{.a = x, .b = x, .names = {.a = "x", .b = "x"}};
   check_placement(down_weight, "down_weight", tokens);
   const c10::SymDimVector down_shape{gate.shape[0], x.sym_size(1), gate.shape[2] / 2};
@@ -95,12 +94,44 @@ Tensor experts_operator(const Tensor& x, const Tensor& gate_up_weight, const Ten
     refuse("index of shape ", index.sym_sizes(), " must have a row for each of x's ",
            x.sym_size(0));
   check_routing_weight(weight, index, x);
-  const bool records = records_gradients("experts", {x, gate_up_weight, down_weight, weight});
+  return gate;
+}
 
-  const auto [offs, rows] = dispatch_route(index, gate.shape[0]);
-  const RoutedExperts layer{x,    gate_up_weight, down_weight, weight,
-                            offs, rows,           activation,  options};
-  return records ? layer.with_history() : layer.finish(std::get<0>(layer.gate(/*keep=*/false)));
+RoutedExperts routed(const ExpertLayer& layer) {
+  const auto [offs, rows] = dispatch_route(layer.index, layer.down_weight.sym_size(0));
+  return {layer, offs, rows};
+}
+
+/// One primitive, so that a traced program need not know how many tokens it will get.
+Tensor infer(const ExpertLayer& layer) {
+  const Checked gate = check_layer(layer);
+  if (Tensor out = run_on_few_tokens(layer, gate); out.defined()) return out;
+  const RoutedExperts sorted = routed(layer);
+  return sorted.finish(std::get<0>(sorted.gate(/*keep=*/false)));
+}
+
+template <Tensor (*kFunction)(const ExpertLayer&)>
+Tensor with_layer_schema(const Tensor& x, const Tensor& gate_up_weight, const Tensor& down_weight,
+                         const Tensor& index, const Tensor& weight, std::string_view activation,
+                         OptionalName precision, OptionalName kernel, OptionalFlag batch_invariant) {
+  return kFunction({x, gate_up_weight, down_weight, index, weight, activation,
+                    {precision, kernel, batch_invariant}});
+}
+
+Tensor experts_operator(const ExpertLayer& layer) {
+  const auto& [x, gate_up_weight, down_weight, index, weight, activation, options] = layer;
+  if (records_gradients("experts", {x, gate_up_weight, down_weight, weight})) {
+    check_layer(layer);
+    return routed(layer).with_history();
+  }
+  static const auto handle = find_operator<decltype(with_layer_schema<infer>)>("tcmm::_experts");
+  return handle.call(x, gate_up_weight, down_weight, index, weight, activation, options.precision,
+                     options.kernel, options.batch_invariant);
+}
+
+void register_layer_kernels(torch::Library& library) {
+  library.impl("_experts", &with_layer_schema<infer>);
+  library.impl("_expert_gate", &expert_gate);
 }
 
 }  // namespace
@@ -117,10 +148,10 @@ Tensor RoutedExperts::finish(const Tensor& activated) const {
 }
 
 TORCH_LIBRARY_IMPL(tcmm, CompositeImplicitAutograd, library) {
-  library.impl("experts", TORCH_FN(experts_operator));
+  library.impl("experts", &with_layer_schema<experts_operator>);
 }
-TORCH_LIBRARY_IMPL(tcmm, CPU, library) { library.impl("_expert_gate", &expert_gate); }
-TORCH_LIBRARY_IMPL(tcmm, CUDA, library) { library.impl("_expert_gate", &expert_gate); }
-TORCH_LIBRARY_IMPL(tcmm, Meta, library) { library.impl("_expert_gate", &expert_gate); }
+TORCH_LIBRARY_IMPL(tcmm, CPU, library) { register_layer_kernels(library); }
+TORCH_LIBRARY_IMPL(tcmm, CUDA, library) { register_layer_kernels(library); }
+TORCH_LIBRARY_IMPL(tcmm, Meta, library) { register_layer_kernels(library); }
 
 }  // namespace tcmm::ops

@@ -3,19 +3,25 @@
 #include <tuple>
 
 #include "ops/call.h"
+#include "ops/check/check.h"
 
 namespace tcmm::ops {
 
-/// A checked call of `experts`, after routing.
-struct RoutedExperts {
+/// The arguments of `experts`.
+struct ExpertLayer {
   Tensor x;
   Tensor gate_up_weight;
   Tensor down_weight;
+  Tensor index;
   Tensor weight;
-  Tensor offs;
-  Tensor rows;
   std::string_view activation;
   CallOptions options;
+};
+
+/// A checked layer, after routing.
+struct RoutedExperts : ExpertLayer {
+  Tensor offs;
+  Tensor rows;
 
   /// Calls `_expert_gate`. Returns each row's activation, and if `keep` its pre-activations.
   std::tuple<Tensor, Tensor> gate(bool keep) const;

@@ -10,25 +10,10 @@
 namespace tcmm::ops {
 namespace {
 
-/// A matrix, or one for each group.
-Matrix matrix_of(const Tensor& tensor) {
-  if (!tensor.defined()) return {};
-  const bool has_groups = tensor.dim() == 3 && tensor.size(0) > 1;
-  return {.data = const_cast<void*>(tensor.const_data_ptr()),
-          .row_stride = tensor.stride(-2),
-          .col_stride = tensor.stride(-1),
-          .batch_stride = {{has_groups ? tensor.stride(0) : 0}},
-          .dtype = to_dtype(tensor.scalar_type())};
-}
-
 Matrix biases_of(const Tensor& bias) {
   Matrix matrix = matrix_of(bias);
   matrix.batch_stride[0] = std::exchange(matrix.row_stride, 0);
   return matrix;
-}
-
-bool has_aligned_rows(const Tensor& tensor) {
-  return access_by_rows(matrix_of(tensor), tensor.size(-2), tensor.size(-1)).aligned;
 }
 
 Tensor new_with_aligned_rows(const Tensor& like) {
@@ -90,6 +75,20 @@ Report report_of_groups(const Plan& plan, const Problem& problem) {
 }
 
 }  // namespace
+
+Matrix matrix_of(const Tensor& tensor) {
+  if (!tensor.defined()) return {};
+  const bool has_groups = tensor.dim() == 3 && tensor.size(0) > 1;
+  return {.data = const_cast<void*>(tensor.const_data_ptr()),
+          .row_stride = tensor.stride(-2),
+          .col_stride = tensor.stride(-1),
+          .batch_stride = {{has_groups ? tensor.stride(0) : 0}},
+          .dtype = to_dtype(tensor.scalar_type())};
+}
+
+bool has_aligned_rows(const Tensor& tensor) {
+  return access_by_rows(matrix_of(tensor), tensor.size(-2), tensor.size(-1)).aligned;
+}
 
 int64_t aligned_pitch(const Tensor& tensor) {
   return round_up(tensor.size(-1), kLineAlignment / tensor.element_size());

@@ -2,12 +2,18 @@
 
 #include <string_view>
 
+#include "core/matrix.h"
 #include "ops/grouped/product.h"
 
 namespace tcmm::ops {
 
 /// What a recording says of a grouped product.
 constexpr std::string_view kGroupedSequel = "grouped";
+
+/// A matrix, or one for each group.
+Matrix matrix_of(const Tensor& tensor);
+
+bool has_aligned_rows(const Tensor& tensor);
 
 /// The elements in a row, rounded up to whole 16-byte chunks.
 int64_t aligned_pitch(const Tensor& tensor);

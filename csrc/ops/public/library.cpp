@@ -42,11 +42,9 @@ TORCH_LIBRARY(tcmm, library) {
          ") -> Tensor");
   const std::string grouped_inputs = "(Tensor a, Tensor b, Tensor offs, Tensor? bias=None, *, ";
   define("grouped_mm" + grouped_inputs + "ScalarType? out_dtype=None", ") -> Tensor");
-  define(
-      "experts(Tensor x, Tensor gate_up_weight, Tensor down_weight, Tensor index, Tensor weight, "
-      "*, "
-      "str activation=\"silu\"",
-      ") -> Tensor");
+  const std::string expert_inputs =
+      "(Tensor x, Tensor gate_up_weight, Tensor down_weight, Tensor index, Tensor weight, *, ";
+  define("experts" + expert_inputs + "str activation=\"silu\"", ") -> Tensor");
   const std::string scaled_inputs =
       "(Tensor a, Tensor b, Tensor scale_a, Tensor scale_b, Tensor? bias=None, *, ";
   define("scaled_mm" + scaled_inputs + "ScalarType? out_dtype=None, bool fast_accumulate=False",
@@ -81,6 +79,7 @@ TORCH_LIBRARY(tcmm, library) {
              loss_terms,
          ") -> (Tensor, Tensor, Tensor, Tensor)");
   define("_grouped_product" + grouped_inputs + "bool? wide=None", ") -> Tensor");
+  define("_experts" + expert_inputs + "str activation", ") -> Tensor");
   define(
       "_expert_gate(Tensor x, Tensor gate_up_weight, Tensor offs, Tensor rows, *, str activation, "
       "bool keep=False",

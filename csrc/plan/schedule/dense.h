@@ -84,7 +84,7 @@ class Schedule {
   TCMM_HOST_DEVICE constexpr uint32_t items() const { return items_; }
   TCMM_HOST_DEVICE constexpr int splits() const { return static_cast<int>(splits_.value()); }
 
-  /// The blocks of a cluster take consecutive items: neighbouring tiles, or the splits of one tile.
+  /// The blocks of a cluster take consecutive items: neighbouring tiles, and then their splits.
   /// A kernel that always rasterises AlongM with `splits_together` may set `kPlain`, which compiles
   /// out the other cases.
   template <bool kPlain = false>

@@ -62,7 +62,7 @@ void for_each_field(Options& options, Visitor& visit) {
 template <class Visitor>
 void for_each_field(Task& task, Visitor& visit) {
   auto& [m, n, k, matrices, a_matrices, b_matrices, dtype, out_dtype, a, b, up, output, gated,
-         slabs, joined_grain, scaling, span, weight_format, options] = task;
+         slabs, joined_grain, scaling, span, has_other_codes, weight_format, options] = task;
   visit("m", m);
   visit("n", n);
   visit("k", k);
@@ -76,6 +76,7 @@ void for_each_field(Task& task, Visitor& visit) {
   visit.optional("joined_grain", joined_grain);
   visit.optional("scaling", scaling);
   visit.optional("span", span);
+  visit.optional("has_other_codes", has_other_codes);
   visit.optional("weight_format", weight_format);
   for_each_field("a", a, visit);
   for_each_field("b", b, visit);

@@ -34,6 +34,7 @@ KINDS = {
     "loss": Kind(fusions.loss, [paths.EXPONENTIAL]),
     "grouped": Kind(mixtures.grouped, [name for name in paths.GROUPED if name != _GATED]),
     "experts": Kind(mixtures.experts, list(paths.GROUPED)),
+    "few_tokens": Kind(mixtures.few_tokens, []),
     "overridden": Kind(overridden.plain, []),
     "overridden_private": Kind(overridden.private, []),
 }
@@ -49,7 +50,10 @@ class Drawn:
     device: str = DEVICE
 
     def run(self):
-        torch.manual_seed(self.seed)
+        # torch.manual_seed would take as long as the product, to seed devices that are absent.
+        torch.default_generator.manual_seed(self.seed)
+        if self.device != "cpu":
+            torch.cuda.manual_seed(self.seed)
         # Not the bare seed, which has already chosen the kind and the kernel
         draw = Draw(f"{self.kind} {self.seed}", self.device, turn=self.seed)
         return KINDS[self.kind].trial(draw, self.kernel).run()

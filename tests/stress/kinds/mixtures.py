@@ -61,12 +61,24 @@ def experts(draw, kernel):
     tokens, slots = max(1, draw.side(tile[0], 400)), draw.randint(1, 4)
     inner, hidden = _widths(draw, tile, 2 * count, least=5)
     dtype, kernel = _dtype_and_kernel(draw, kernel)
+    sizes = count, tokens, slots, inner, hidden
+    return _layer(draw, sizes, dtype, kernel, draw.in_turn("NNTT"), trains=draw.chance(0.7))
+
+
+def few_tokens(draw, kernel):
+    count, tokens, slots = round(40 ** draw.random()), draw.randint(1, 16), draw.randint(1, 16)
+    inner, hidden = _widths(draw, (0, 128, 256), 2 * count, least=5)
+    sizes = count, tokens, slots, inner, hidden
+    return _layer(draw, sizes, draw.in_turn(paths.HALVES), kernel, "N", trains=False)
+
+
+def _layer(draw, sizes, dtype, kernel, layout, trains):
+    count, tokens, slots, inner, hidden = sizes
 
     def weights(rows, columns):
         """The pre-activations are exact, and about 1."""
         unit = 0.5 ** (1 + columns.bit_length() // 2)
-        layout = draw.mostly(draw.in_turn("NNTT"))
-        return draw.integers((count, rows, columns), dtype, layout, unit=unit)
+        return draw.integers((count, rows, columns), dtype, draw.mostly(layout), unit=unit)
 
     tensors = [
         draw.integers((tokens, hidden), dtype, draw.mostly("N"), unit=0.5),
@@ -83,13 +95,14 @@ def experts(draw, kernel):
         return torch_tcmm.experts(*tensors[:3], index, tensors[3], **options)
 
     dense = partial(_through_every_expert, index=index, activation=activation)
-    values = with_gradients(dense, [tensor.double() for tensor in tensors], upstream)
+    wide = [tensor.double() for tensor in tensors]
+    values = with_gradients(dense, wide, upstream) if trains else [dense(*wide)]
     # Each result gets a few roundings of its largest element, or of a typical one if all cancel.
     typical = [1, 1, 1, 1, hidden**0.5]
     expected = [
         Expected(value, dtype, tolerance_of(dtype) * (value.abs().max() + size))
-        for value, size in zip(values, typical, strict=True)
+        for value, size in zip(values, typical, strict=False)
     ]
-    if draw.chance(0.3):  # Inference keeps no pre-activations
-        return Trial(lambda: [ours(*tensors)], expected[:1])
-    return Trial(lambda: with_gradients(ours, tensors, upstream), expected)
+    return Trial(
+        lambda: with_gradients(ours, tensors, upstream) if trains else [ours(*tensors)], expected
+    )

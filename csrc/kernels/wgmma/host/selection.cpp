@@ -13,7 +13,7 @@ namespace {
 Fp8Loop fp8_loop(const Task& task, const Scales& scales) {
   if (is_half(task.dtype)) return kCastLoop;
   if (scales.a.code == Code::Int8) return kOtherCodesLoop;
-  const bool is_e4m3 = scales.a.code == Code::E4M3 && scales.b.code == Code::E4M3;
+  const bool is_e4m3 = !task.has_other_codes;
   if (scales.scaling == Scaling::AfterSum) return is_e4m3 ? kAfterSumLoop : kE5m2Loop;
   return is_e4m3 && scales.scaling == Scaling::Blocks ? kBlocksLoop : kOtherCodesLoop;
 }

@@ -4,13 +4,14 @@
 
 namespace tcmm::wgmma {
 
-/// Split-K within a cluster: each block holds the same tile, over its own range of K. Warp w of
-/// every block sends its accumulators to the block of rank w % ranks, whose own warp w adds them in
+/// Split-K within a cluster: `ranks` blocks hold the same tile, each over its own range of K. Warp
+/// w of each sends its accumulators to the block of rank w % ranks, whose own warp w adds them in
 /// the order of the ranks. They are sent in their register layout, into the memory of the stages,
-/// so the usual epilogue can follow. Returns whether this warp holds the totals.
+/// so the usual epilogue can follow. With multicast the cluster holds several `tiles`, whose blocks
+/// alternate. Returns whether this warp holds the totals.
 template <class C>
 TCMM_DEVICE bool reduce_over_cluster(typename C::Accumulators& accum, char* shared, int warp,
-                                     int rank, int ranks, bool has_rows) {
+                                     int rank, int ranks, int tiles, bool has_rows) {
   using Accum = typename C::Accum;
   constexpr int kQuads = C::kRowBlocks * C::kWgmmaColumns / 8;
   struct alignas(16) Quad {
@@ -20,9 +21,10 @@ TCMM_DEVICE bool reduce_over_cluster(typename C::Accumulators& accum, char* shar
   Accum* flat = &accum[0][0];
   Slot* slots = reinterpret_cast<Slot*>(shared + kBarrierBytes) + warp / ranks * ranks;
   const int owner = warp % ranks;
+  const int owner_block = owner * tiles + (blockIdx.x & (tiles - 1));
   const Mbarrier arrived = Barriers{shared_address(shared)}.partials(warp);
-  const uint32_t target = in_block(shared_address(&slots[rank][0][lane_index()]), owner);
-  const Mbarrier at_owner{in_block(arrived.address, owner)};
+  const uint32_t target = in_block(shared_address(&slots[rank][0][lane_index()]), owner_block);
+  const Mbarrier at_owner{in_block(arrived.address, owner_block)};
 
   sync_cluster();  // Past this, no block reads its stages.
   if (!has_rows) return false;

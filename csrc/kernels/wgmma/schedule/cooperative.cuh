@@ -39,7 +39,7 @@ struct WarpSchedule<KernelSchedule::Cooperative, C> {
     if constexpr (C::kClusterSplitK) {
       if (params.splits_in_cluster) {
         return reduce_over_cluster<C>(accum, shared, warp, split, params.gemm.schedule.splits(),
-                                      at.row < params.gemm.output.m);
+                                      params.multicast_blocks, at.row < params.gemm.output.m);
       }
     }
     if constexpr (C::kStreamK) {

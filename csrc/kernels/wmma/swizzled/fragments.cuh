@@ -1,5 +1,6 @@
 #pragma once
 
+#include "device/mma.cuh"
 #include "kernels/wmma/swizzled/operand_tile.cuh"
 #include "plan/configs.h"
 
@@ -67,19 +68,7 @@ struct WarpSums {
   /// Adds 16 elements of K to block (i, j). `b` holds block j and its neighbour.
   template <bool kBfloat>
   TCMM_DEVICE void multiply(int i, int j, const Fragment& a, const Fragment& b) {
-    float (&sums)[4] = blocks[i][j];
-#define TCMM_MMA(type)                                                                \
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
-               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[j % 2 * 2]),       \
-                 "r"(b[j % 2 * 2 + 1]))
-    if constexpr (kBfloat) {
-      TCMM_MMA("bf16");
-    } else {
-      TCMM_MMA("f16");
-    }
-#undef TCMM_MMA
+    multiply_16x8x16<kBfloat>(blocks[i][j], a, b[j % 2 * 2], b[j % 2 * 2 + 1]);
   }
 
   TCMM_DEVICE auto& flat() { return reinterpret_cast<float (&)[kDown * kAcross * 4]>(blocks); }

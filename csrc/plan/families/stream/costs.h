@@ -17,6 +17,8 @@ struct Costs {
   double join = 0.03989;             ///< For each halving of the threads that split K
   double serial_join = 0.005573;     ///< For each slice that a thread of the narrow kernel adds up
   double staged_element = 0.008422;  ///< For each element that one of its threads stages in a step
+  double cluster = 0.4;              ///< To add up the splits of K in a cluster
+  double cluster_rank = 0.03;        ///< For each block of that cluster
   double reduction = 0.7625;         ///< The time of the reduction, as a multiple of the common one
 };
 

@@ -22,9 +22,11 @@ void add_cluster_splits(const Task& task, const Gpu& gpu, const Choice& unsplit,
   const int64_t slots = int64_t{usable_sms(unsplit, gpu)} * unsplit.blocks_per_sm;
   const SharedLayout layout = shared_layout(task, unsplit, gpu);
   for (const int splits : {2, 3, 4, 6, 8}) {
-    if (splits > k_tiles || tiles * splits > slots || splits > gpu.largest_cluster) break;
+    const Choice split = unsplit.split(splits, SplitK::Cluster);
+    if (splits > k_tiles || tiles * splits > slots || split.cluster_size() > gpu.largest_cluster)
+      break;
     if (partial_sum_bytes(config, splits) <= layout.stages * layout.stage_bytes)
-      choices.push_back(unsplit.split(splits, SplitK::Cluster));
+      choices.push_back(split);
   }
 }
 
@@ -32,8 +34,7 @@ void add_splits(const Task& task, const Gpu& gpu, const Choice& unsplit,
                 std::vector<Choice>& choices) {
   const Config& config = unsplit.config();
   if (!task.options.may_split_k() || !can_split_k(config)) return;
-  if (can_split_in_cluster(config) && unsplit.multicast.blocks() == 1)
-    add_cluster_splits(task, gpu, unsplit, choices);
+  if (can_split_in_cluster(config)) add_cluster_splits(task, gpu, unsplit, choices);
   if (can_stream_k(config)) add_stream_k(task, gpu, unsplit, choices);
   // The reduction kernel cannot unscale or repair a sum, and a paired store cannot write a partial
   // one.

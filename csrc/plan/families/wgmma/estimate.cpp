@@ -148,7 +148,7 @@ class Estimate : Candidate {
 
   bool defers_stores() const {
     return can_defer_stores(config) && choice.split_k == SplitK::None && task.k > config.tile.k &&
-           store_path(task, choice) == StorePath::Tma &&
+           store_path(task, choice) == StorePath::Tma && !task.has_other_codes &&
            (is_half(task.dtype) || (task.scaling != Scaling::Lines && is_half(task.out_dtype)));
   }
 
