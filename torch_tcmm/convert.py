@@ -4,25 +4,30 @@ import functools
 import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping
 from typing import Any, SupportsIndex, TypedDict, TypeVar
 
 import torch
 from torch.nn import Module
 from torch.nn.utils import parametrize
-from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from typing_extensions import Unpack
 
 from torch_tcmm import expert_layers
 from torch_tcmm.bypasses import bypassed_weights
 from torch_tcmm.fallback import validate
 from torch_tcmm.heads import head_modules, without_fp8
+from torch_tcmm.linear_layers import (
+    ATTRIBUTES,
+    class_obstacle,
+    set_class,
+    stock_class,
+    warn_of,
+    working_forward,
+)
 from torch_tcmm.nn import _OPTIONS, GatedLinear, Linear, QuantizedLinear, _Conv1D
 
 __all__ = ["convert", "revert"]
 
 _Model = TypeVar("_Model", bound=Module)
-_ATTRIBUTES = ("activation", *_OPTIONS)
 
 
 class Options(TypedDict, total=False):
@@ -56,16 +61,16 @@ def convert(model: _Model, **options: Unpack[Options]) -> _Model:
     skipped, layers = defaultdict(list), []
     modules = dict(model.named_modules())
     experts = expert_layers.switchable(modules.values())
-    head = head_modules(model, _stock_class) if options.get("precision") == "fp8" else set()
+    head = head_modules(model, stock_class) if options.get("precision") == "fp8" else set()
     for name, module in modules.items():
         parent = modules[name.rpartition(".")[0]]
         if isinstance(module, QuantizedLinear):  # It is on tcmm already, and has only this option.
             own = {"batch_invariant": module.batch_invariant}
             vars(module).setdefault("_own_options", own)
             module.batch_invariant = options.get("batch_invariant", module.batch_invariant)
-        elif obstacle := _obstacle(module, parent):
+        elif obstacle := class_obstacle(module, parent):
             skipped[obstacle].append(name)
-        elif _stock_class(module):
+        elif stock_class(module):
             _swap_class(module)
             if vars(module).get("_is_hand_built"):
                 own = {option: getattr(module, option) for option in options}
@@ -76,7 +81,7 @@ def convert(model: _Model, **options: Unpack[Options]) -> _Model:
             expert_layers.switch(module, options)
         elif weights := bypassed_weights(module):
             skipped[_bypass(module)] += [f"{name}.{weight}".lstrip(".") for weight in weights]
-    _warn_of("convert left these layers on PyTorch", skipped)
+    warn_of("convert left these layers on PyTorch", skipped)
     if _feeds_on_another_dtype(model, layers, options.get("out_dtype")):
         warnings.warn(
             f"tcmm: convert made every linear layer return {options['out_dtype']}, which the "
@@ -111,23 +116,14 @@ def revert(model: _Model) -> _Model:
             continue
         if state.get("activation") is not None:
             kept["has an activation"].append(name)
-        elif _working_forward(module) not in (Linear.forward, _Conv1D.forward):
+        elif working_forward(module) not in (Linear.forward, _Conv1D.forward):
             kept["its forward was replaced after convert"].append(name)
         else:
-            _set_class(module, old)
-            for attribute in (*_ATTRIBUTES, "_script_obstacle"):
+            set_class(module, old)
+            for attribute in (*ATTRIBUTES, "_script_obstacle"):
                 state.pop(attribute, None)
-    _warn_of("revert left these layers on tcmm", kept)
+    warn_of("revert left these layers on tcmm", kept)
     return model
-
-
-def _warn_of(subject: str, names_by_reason: Mapping[str, list[str]]) -> None:
-    groups = [
-        f"{', '.join(name or 'the model itself' for name in names)} ({reason})"
-        for reason, names in names_by_reason.items()
-    ]
-    if groups:
-        warnings.warn(f"tcmm: {subject}: {'; '.join(groups)}", stacklevel=3)
 
 
 def _bypass(module: Module) -> str:
@@ -147,43 +143,6 @@ def _feeds_on_another_dtype(model: Module, layers: list[Any], dtype: torch.dtype
     return any(weight.dtype != dtype for weight in others if weight.is_floating_point())
 
 
-def _stock_class(module: Module) -> type[Module] | None:
-    """`torch.nn.Linear` or `Conv1D`, if `module` is one of them."""
-    # A model that holds a Conv1D has imported its module; importing it here would take seconds.
-    conv1d = getattr(sys.modules.get("transformers.pytorch_utils"), "Conv1D", torch.nn.Linear)
-    return next((cls for cls in (torch.nn.Linear, conv1d) if isinstance(module, cls)), None)
-
-
-def _bound_forward(module: Module) -> str:
-    """Where an instance keeps the `forward` that does its work. Accelerate's hooks move it."""
-    return "_old_forward" if "_old_forward" in vars(module) else "forward"
-
-
-def _working_forward(module: Module) -> object:
-    return getattr(getattr(module, _bound_forward(module)), "__func__", None)
-
-
-def _obstacle(module: Module, parent: Module) -> str | None:
-    """Why converting this linear layer would change what it computes, or do nothing."""
-    if isinstance(module, torch.jit.RecursiveScriptModule):
-        return "already scripted" if module.original_name in ("Linear", "Conv1D") else None
-    stock = _stock_class(module)
-    if stock is None:
-        return None
-    if _working_forward(module) not in (stock.forward, Linear.forward, _Conv1D.forward):
-        return "has its own forward"
-    if isinstance(parent, torch.nn.MultiheadAttention):
-        return "MultiheadAttention never calls it; use override()"
-    weight = module._parameters.get("weight")
-    is_packed = is_traceable_wrapper_subclass(weight) and not hasattr(weight, "device_mesh")
-    if is_packed or (weight is not None and weight.layout != torch.strided):
-        return "its weight is quantized or sparse"
-    taken = [name for name in _ATTRIBUTES if hasattr(module, name)]
-    if taken and not isinstance(module, Linear | _Conv1D):
-        return f"already has an attribute named {taken[0]}"
-    return None
-
-
 def _swap_class(module: Module) -> None:
     if isinstance(module, Linear | _Conv1D):
         return
@@ -191,18 +150,10 @@ def _swap_class(module: Module) -> None:
     if parametrize.is_parametrized(module):
         # This class must stay outermost, since removing the parametrization restores its base.
         # Deep copies of the layer share it, so it is rebuilt and not edited.
-        _set_class(module, type(old.__name__, (_on_tcmm(old.__bases__[0]),), dict(vars(old))))
+        set_class(module, type(old.__name__, (_on_tcmm(old.__bases__[0]),), dict(vars(old))))
     else:
-        _set_class(module, _on_tcmm(old))
-    vars(module).update(dict.fromkeys(_ATTRIBUTES))
-
-
-def _set_class(module: Module, cls: type[Module]) -> None:
-    module.__class__ = cls
-    if (name := _bound_forward(module)) in vars(module):
-        vars(module)[name] = cls.forward.__get__(module)
-        if hasattr(module.forward, "__wrapped__"):  # Accelerate's hook shows its signature
-            vars(module.forward)["__wrapped__"] = vars(module)[name]
+        set_class(module, _on_tcmm(old))
+    vars(module).update(dict.fromkeys(ATTRIBUTES))
 
 
 @functools.cache

@@ -45,17 +45,17 @@ Pass Case::pass(void* inputs, void* scales, void* out) const {
   Problem result{.m = m, .n = n, .k = k, .batch = {{{batch, 1, 1}}}};
   const auto operand = [&](int64_t offset, char order, int64_t rows, int64_t cols) {
     void* data = advance(inputs, offset);
-    return order == 'N' ? packed(data, dtype, rows, cols, result.batch)
-                        : packed(data, dtype, cols, rows, result.batch).transposed();
+    return order == 'N' ? row_major(data, dtype, rows, cols, result.batch)
+                        : row_major(data, dtype, cols, rows, result.batch).transposed();
   };
   result.a = operand(0, layout.at(0), m, k);
   result.b = operand(bytes_of(*this, m), layout.at(1), k, n);
-  result.out = packed(out, out_dtype(), m, n, result.batch);
+  result.out = row_major(out, out_dtype(), m, n, result.batch);
   if (is_packed()) return packed_pass(result, form, scales);
   if (dtype == Dtype::Code8) return scaled_pass(result, form, scales);
   if (form.starts_with("fp8")) result.options.precision = Precision::Fp8;
   if (has("gelu")) {
-    result.epilogue.addend = packed(result.b.data, dtype, 1, 0, {});
+    result.epilogue.addend = row_major(result.b.data, dtype, 1, 0, {});
     result.epilogue.activation = Activation::Gelu;
   } else if (form == "residual") {
     result.epilogue.residual = result.out;

@@ -33,7 +33,13 @@ constexpr std::string_view name_of(WeightFormat format) {
 }
 
 TCMM_HOST_DEVICE constexpr int bits_of(WeightFormat format) {
-  return format == WeightFormat::Int4 ? 4 : 8;
+  switch (format) {
+    case WeightFormat::Int4: return 4;
+    case WeightFormat::Int8:
+    case WeightFormat::Fp8:
+    case WeightFormat::None: break;
+  }
+  return 8;
 }
 
 /// A weight whose elements are `(code - zero) * scale`, rounded to the scales' half-precision

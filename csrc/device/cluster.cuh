@@ -20,7 +20,8 @@ TCMM_DEVICE Accum sum_over_cluster(const Accum* own, int blocks) {
 #if __CUDA_ARCH__ >= 900
 #pragma unroll
   for (int rank = 0; rank < 8; ++rank)
-    sum += rank < blocks ? *static_cast<const Accum*>(__cluster_map_shared_rank(own, rank)) : Accum{};
+    sum +=
+        rank < blocks ? *static_cast<const Accum*>(__cluster_map_shared_rank(own, rank)) : Accum{};
 #endif
   return sum;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/enumerators.h"
 #include "core/packed.h"
 #include "device/numeric.cuh"
 
@@ -44,7 +45,7 @@ class Decoder {
   static constexpr int kBias = kBfloat ? 127 : 15;
   /// Where the second row's code lies in a byte.
   static constexpr int kSecondBit = kBits % 8;
-  /// bfloat16's least number is 2^-133, and its largest power of two only 2^127.
+  /// Undoing 2^-133 needs 2^133, but bfloat16 stops at 2^127. The scale takes the other 2^6.
   static constexpr int kShortfall = 6;
 
   static TCMM_DEVICE Pair as_pair(uint32_t bits) { return reinterpret_cast<const Pair&>(bits); }
@@ -81,8 +82,8 @@ class Decoder {
                                    0x007f007f << kShift, word << (8 - first) & 0x80008000);
       return multiply_add(small, power(kBias - 7), of_row(offsets_[0], row));
     } else {
-      // A float's low byte counts evenly, so a code in it needs no shift: bfloat16 counts from 0 in
-      // its least number, and float16 from 1024 in ones.
+      // An integer in the low bits of a mantissa needs no conversion. In bfloat16 it reads as a
+      // subnormal, code x 2^-133. In float16, ORed with 1024, it reads as 1024 + code.
       const int bit = first % 8;
       const uint32_t mask = 0x00010001U * ((1 << kBits) - 1) << bit;
       const uint32_t bytes = word >> (first - bit);
@@ -102,6 +103,7 @@ TCMM_DEVICE void visit_weight_format(WeightFormat format, bool bfloat, Visitor v
     constexpr std::integral_constant<WeightFormat, kFormat> kFixed;
     bfloat ? visit(kFixed, std::true_type{}) : visit(kFixed, std::false_type{});
   };
+  static_assert(kEnumeratorCount<WeightFormat> == 4, "give each format its case");
   if (format == WeightFormat::Int4) return with.template operator()<WeightFormat::Int4>();
   if (format == WeightFormat::Int8) return with.template operator()<WeightFormat::Int8>();
   with.template operator()<WeightFormat::Fp8>();

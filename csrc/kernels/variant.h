@@ -14,9 +14,13 @@ struct Variant {
   static constexpr bool kBfloat = (kBits & 4) != 0;
 };
 
+TCMM_HOST_DEVICE constexpr int variant_of(bool k_major_a, bool k_major_b, bool bfloat) {
+  return (k_major_b ? 1 : 0) + (k_major_a ? 2 : 0) + (bfloat ? 4 : 0);
+}
+
 TCMM_HOST_DEVICE constexpr int variant_of(const Gemm& gemm) {
-  return (gemm.b.access.k_major ? 1 : 0) + (gemm.a.access.k_major ? 2 : 0) +
-         (gemm.a.matrix.dtype == Dtype::BF16 ? 4 : 0);
+  return variant_of(gemm.a.access.k_major, gemm.b.access.k_major,
+                    gemm.a.matrix.dtype == Dtype::BF16);
 }
 
 }  // namespace tcmm

@@ -33,7 +33,8 @@ enum class Store : uint8_t {
   Linear,        ///< alpha, a bias and one M x N matrix to add, into any float
   Activating,    ///< alpha, a bias and an activation, into half precision
   Gating,        ///< Also a gate: half of the tile's columns come from the `up` operand
-  Transposing,   ///< alpha and a bias, from the accumulators of a configuration that `swaps`
+  Transposing,   ///< alpha and a bias, from the accumulators of a configuration that swaps its
+                 ///< operands
   Sloping,       ///< Only an activation's or a gate's backward pass: see core/slope.h
   Exponential,   ///< Only a bias and core/exponentials.h
   Fitted,        ///< Only a bias, from a swapped tile whose height is fitted to its group
@@ -76,7 +77,8 @@ struct Config {
 
   /// wgmma takes 64 rows of its first operand, but any multiple of 8 of its second. With A as the
   /// second, the planner can pick a tile height that wastes no rows and fills the last wave.
-  constexpr bool swaps() const { return store == Store::Transposing || fits_groups(); }
+  constexpr bool has_fitted_height() const { return store == Store::Transposing || fits_groups(); }
+  constexpr bool swaps() const { return has_fitted_height() || load == Load::Packed; }
   constexpr bool fits_groups() const {
     return store == Store::Fitted || store == Store::FittedGating;
   }
@@ -100,7 +102,7 @@ struct Config {
 
   /// Whether it lacks the registers to sum one span while it promotes another. It then takes only
   /// spans of one K tile, with scales that wait for the end.
-  constexpr bool has_one_sum() const { return math == Math::Fp8 && tile.n > 128; }
+  constexpr bool has_one_accumulator_set() const { return math == Math::Fp8 && tile.n > 128; }
 
   constexpr bool is_persistent() const {
     switch (schedule) {
@@ -131,7 +133,6 @@ constexpr auto kConfigs = [] {
     {"wgmma_128x64",            Wgmma, Half,       Tma,        Linear,      Cooperative, {128,  64,  64}, { 64,  64}, 1},
     {"wgmma_128x128",           Wgmma, Half,       Tma,        Linear,      Cooperative, {128, 128,  64}, { 64, 128}, 1},
     {"wgmma_128x160",           Wgmma, Half,       Tma,        Linear,      Cooperative, {128, 160,  64}, { 64, 160}, 1},
-    {"wgmma_128x192",           Wgmma, Half,       Tma,        Linear,      Cooperative, {128, 192,  64}, { 64, 192}, 1},
     {"wgmma_128x256",           Wgmma, Half,       Tma,        Linear,      Cooperative, {128, 256,  64}, { 64, 256}, 1},
     {"wgmma_192x64",            Wgmma, Half,       Tma,        Linear,      Cooperative, {192,  64,  64}, { 64,  64}, 1},
     {"wgmma_192x96",            Wgmma, Half,       Tma,        Linear,      Cooperative, {192,  96,  64}, { 64,  96}, 1},

@@ -53,7 +53,7 @@ std::string dtypes_of(const ForcedKernel& kernel) {
 bool suits_fp8(const Config& config, const Task& task) {
   if (config.math == Math::Fp8Fast) return task.span == Span::Whole;
   const bool has_codes = task.dtype == Dtype::Code8;
-  if (config.has_one_sum())
+  if (config.has_one_accumulator_set())
     return has_codes && task.span != Span::WholeInt32 && task.scaling == Scaling::AfterSum;
   if (has_codes) return config.store == Store::Linear;
   // Sizes decide between fp8 and half precision, and under batch invariance they may not.
@@ -156,7 +156,7 @@ bool Eligibility::is_made_for_task(int config_index) const {
     return store_path(task_, {.config_index = config_index}) != StorePath::General;
   };
   if (config.store == Store::Gating) return task_.gated && task_.up == task_.b && stores_fast();
-  return !task_.gated && (!config.swaps() || (task_.a.k_major && stores_fast()));
+  return !task_.gated && (!config.has_fitted_height() || (task_.a.k_major && stores_fast()));
 }
 
 Obstacle Eligibility::obstacle(const Config& config) const {

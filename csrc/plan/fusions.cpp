@@ -11,8 +11,8 @@
 namespace tcmm {
 namespace {
 
-/// One that runs in fp8 does not count: the fused kernels are in half precision, and at the power
-/// limit they lose more to it than the estimates say.
+/// Whether a pass can take a fusion. One in fp8 cannot: the fused kernels are in half precision,
+/// and at the power limit they lose more to it than the estimates say.
 bool is_one_aligned_product(const Pass& pass) {
   const Task& task = pass.task;
   if (pass.choice.config().facts().casts(task.dtype)) return false;
@@ -58,7 +58,7 @@ std::optional<FusedPlan> plan_with_slope(const Problem& plain, bool gated, const
 }
 
 std::optional<FusedPlan> plan_with_exponentials(const Problem& logits, const Gpu& gpu) {
-  // Unlike a separate pass it sees unrounded logits, and sizes decide between the two.
+  // It rounds otherwise than the separate pass, and sizes choose between the two.
   if (logits.options.batch_invariant || logits.out.dtype != Dtype::BF16) return std::nullopt;
   Pass pass = make_pass(logits);
   OutputAccess& output = pass.task.output;

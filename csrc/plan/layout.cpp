@@ -13,7 +13,7 @@ Batch distinct_matrices(const Matrix& matrix, const Batch& batch) {
   return distinct;
 }
 
-Matrix packed(void* data, Dtype dtype, int64_t rows, int64_t pitch, const Batch& batch) {
+Matrix row_major(void* data, Dtype dtype, int64_t rows, int64_t pitch, const Batch& batch) {
   Matrix matrix{.data = data, .row_stride = pitch, .col_stride = 1, .dtype = dtype};
   int64_t stride = rows * pitch;
   for (int dim = 0; dim < kBatchDims; ++dim) {

@@ -80,7 +80,7 @@ Batch distinct_matrices(const Matrix& matrix, const Batch& batch);
 
 /// A row-major matrix whose rows are `pitch` apart, with no other gaps. It is broadcast where
 /// `batch` has extent 1.
-Matrix packed(void* data, Dtype dtype, int64_t rows, int64_t pitch, const Batch& batch);
+Matrix row_major(void* data, Dtype dtype, int64_t rows, int64_t pitch, const Batch& batch);
 
 /// Reads `matrix`, which is `rows` by `k`, along whichever dimension suits its strides better.
 Operand operand_of(const Matrix& matrix, int64_t rows, int64_t k, const Batch& batch);

@@ -13,8 +13,7 @@ namespace tcmm {
 namespace {
 
 /// Configurations that only earlier releases had. A program that names one gets its family.
-constexpr std::array<std::string_view, 3> kRetiredConfigs{"wgmma_128x96", "wgmma_fp8_128x192",
-                                                          "wgmma_fp8_128x256"};
+constexpr std::array<std::string_view, 2> kRetiredConfigs{"wgmma_128x96", "wgmma_128x192"};
 
 template <class Enum>
 Enum parse(std::string_view option, std::string_view name, std::span<const Enum> allowed) {

@@ -7,7 +7,7 @@ namespace tcmm {
 Pass make_packed_pass(Problem problem, const PackedWeights& weights) {
   const PackedWeight& weight = weights.parts[0];
   // To the planner it is an aligned K-major operand, which never needs a copy.
-  problem.b = packed(nullptr, problem.a.dtype, problem.n, weight.padded_k, {}).transposed();
+  problem.b = row_major(nullptr, problem.a.dtype, problem.n, weight.padded_k, {}).transposed();
   Pass pass = pass_as_given(problem);
   pass.task.weight_format = weight.format;
   pass.packed = weights;

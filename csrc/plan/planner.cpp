@@ -50,7 +50,7 @@ int64_t workspace_of(const Pass& pass, const Gpu& gpu) {
 
 Plan plan_in_two_passes(const Problem& gated, const Gpu& gpu) {
   const Matrix multiplier =
-      packed(unknown_workspace(), accumulator_of(gated.a.dtype), gated.m, gated.n, gated.batch);
+      row_major(unknown_workspace(), accumulator_of(gated.a.dtype), gated.m, gated.n, gated.batch);
   Problem gate = gated;
   gate.gated = false;
   gate.up = gate.up_product = {};

@@ -7,7 +7,7 @@ namespace tcmm {
 
 /// How accumulators reach the output.
 enum class StorePath : int {
-  Tma,            ///< The epilogue runs in registers, and TMA writes the result
+  Tma,            ///< The epilogue runs in registers, and TMA could write the aligned rows
   UnalignedRows,  ///< The same epilogue, with ordinary stores to rows not aligned for TMA
   General,        ///< Through shared memory to the shared epilogue, which takes any output
 };

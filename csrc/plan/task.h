@@ -54,9 +54,9 @@ struct Task {
   bool slabs = false;  ///< Each operand's matrices are small, and close enough to copy as one run
   /// If not 0, B is JoinedWeights, and each part's columns are a multiple of this.
   int64_t joined_grain = 0;
-  Scaling scaling = Scaling::None;                  ///< Of Code8 operands
-  Span span = Span::KTile;                          ///< Likewise
-  bool has_other_codes = false;  ///< Likewise: they are not both e4m3, whose kernels are fastest
+  Scaling scaling = Scaling::None;  ///< Of Code8 operands
+  Span span = Span::KTile;          ///< Likewise
+  bool has_other_codes = false;     ///< Likewise: they are not both e4m3, whose kernels are fastest
   WeightFormat weight_format = WeightFormat::None;  ///< If B is a PackedWeight
   Options options;
 

@@ -16,7 +16,7 @@ namespace tcmm {
 /// The argument of a kernel that needs no plan.
 using Job =
     std::variant<Copy, Reduction, cross_entropy::Rows, cross_entropy::TargetLogits,
-                 cross_entropy::TileSums, expand::Weight, few_tokens::Layer, gate_backward::Arrays, routing::Sort,
-                 routing::Spread, routing::Sum, routing::Slopes, scale_rows::Rows>;
+                 cross_entropy::TileSums, expand::Weight, few_tokens::Layer, gate_backward::Arrays,
+                 routing::Sort, routing::Spread, routing::Sum, routing::Slopes, scale_rows::Rows>;
 
 }  // namespace tcmm

@@ -86,7 +86,7 @@ TCMM_TEST(shifted_coordinates_give_a_groups_own_addresses) {
     const bool ragged_m = ragged == Ragged::M;
     Problem problem =
         packed_problem(Dtype::BF16, ragged_m ? kLength : 72, 40, ragged_m ? 24 : kLength);
-    if (!ragged_m) problem.a = packed(problem.a.data, Dtype::BF16, kLength, 72, {}).transposed();
+    if (!ragged_m) problem.a = row_major(problem.a.data, Dtype::BF16, kLength, 72, {}).transposed();
     (ragged_m ? problem.b : problem.out).batch_stride[0] = 4096;
     const Groups groups{.ragged = ragged, .count = 5, .length = kLength};
     const Problem shifted = make_grouped_plan(problem, groups, known_gpu("H100")).main.problem;

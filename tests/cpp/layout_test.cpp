@@ -40,8 +40,8 @@ TCMM_TEST(normalising_keeps_every_term) {
       for (int64_t& extent : batch.extent.value)
         extent = broadcasts && random.below(2) == 0 ? 1 : extent;
       void* data = advance(nullptr, 256);
-      return random.below(3) == 0 ? packed(data, Dtype::F32, cols, rows, batch).transposed()
-                                  : packed(data, Dtype::F32, rows, cols, batch);
+      return random.below(3) == 0 ? row_major(data, Dtype::F32, cols, rows, batch).transposed()
+                                  : row_major(data, Dtype::F32, rows, cols, batch);
     };
     problem.a = draw(problem.m, problem.k, true);
     problem.b = draw(problem.k, problem.n, true);

@@ -16,9 +16,9 @@ inline Problem packed_problem(Dtype dtype, int64_t m, int64_t n, int64_t k, int6
           .n = n,
           .k = k,
           .batch = batch,
-          .a = packed(advance(nullptr, int64_t{1} << 40), dtype, m, k, batch),
-          .b = packed(advance(nullptr, int64_t{2} << 40), dtype, k, n, batch),
-          .out = packed(advance(nullptr, int64_t{3} << 40), dtype, m, n, batch)};
+          .a = row_major(advance(nullptr, int64_t{1} << 40), dtype, m, k, batch),
+          .b = row_major(advance(nullptr, int64_t{2} << 40), dtype, k, n, batch),
+          .out = row_major(advance(nullptr, int64_t{3} << 40), dtype, m, n, batch)};
 }
 
 class Random {

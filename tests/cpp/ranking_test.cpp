@@ -23,9 +23,9 @@ Task random_task(Random& random) {
   Problem problem = packed_problem(dtype, sizes[0], sizes[1], sizes[2],
                                    random.below(4) == 0 ? random.size(256) : 1);
   if (random.below(3) == 0)
-    problem.a = packed(problem.a.data, dtype, problem.k, problem.m, problem.batch).transposed();
+    problem.a = row_major(problem.a.data, dtype, problem.k, problem.m, problem.batch).transposed();
   if (random.below(2) == 0)
-    problem.b = packed(problem.b.data, dtype, problem.n, problem.k, problem.batch).transposed();
+    problem.b = row_major(problem.b.data, dtype, problem.n, problem.k, problem.batch).transposed();
   if (is_half(dtype) && random.below(4) == 0) problem.out.dtype = Dtype::F32;
   if (random.below(4) == 0) problem.epilogue.addend = problem.out;
   if (is_half(dtype) && random.below(4) == 0) problem.epilogue.activation = Activation::Relu;

@@ -40,7 +40,7 @@ TCMM_TEST(a_float64_batch_that_broadcasts_both_ways_takes_one_launch) {
   Problem problem = packed_problem(Dtype::F64, 4, 4, 4, 256);
   problem.batch.extent[1] = 256;
   problem.b.batch_stride = {{0, 16, 0}};
-  problem.out = packed(problem.out.data, Dtype::F64, 4, 4, problem.batch);
+  problem.out = row_major(problem.out.data, Dtype::F64, 4, 4, problem.batch);
   expect(family_of(problem) != Family::Cublas);
 }
 

@@ -119,8 +119,9 @@ index = torch.full((300, 64), -(2**40), device="cuda")
     [
         ("grouped_mm(x, weights.mT, offs)", "offs"),
         ("experts(x, weights, weights[:, :64], index, x)", "index"),
+        ("experts(x[:4], weights, weights[:, :64], index[:4], x[:4])", "index"),
     ],
-    ids=["offs", "index"],
+    ids=["offs", "index", "few tokens"],
 )
 def test_a_bad_value_trips_a_device_side_assertion(call, name):
     printed = run_until_assertion(BAD_VALUES_ON_A_GPU, f"torch_tcmm.{call}.cpu()")

@@ -23,7 +23,7 @@ from tests.quantization.support import FORMATS, HALVES, assert_near
 from tests.support import DEVICE, paths
 from tests.support.graphs import captured
 from tests.support.reference import ACTIVATIONS, expect_equal
-from tests.support.schedules import SPLIT_ON_CHIP, STREAM_K
+from tests.support.schedules import SPLIT_IN_CLUSTER, STREAM_K
 from tests.support.tensors import copy_as
 from torch_tcmm.quantization.packing import packed_linear
 
@@ -143,7 +143,7 @@ def long_sums(tile, grids):
 def test_k_split_in_a_cluster(decoding, format):
     grids = [(1, across, deep) for across in (1, 9, 20, 28, 40, 60) for deep in (5, 66)]
     plans = decoding.check_in_turn(format, long_sums(decoding.tile, grids), activation="relu")
-    assert any(SPLIT_ON_CHIP in plan.reason and plan.split_k > 1 for plan in plans)
+    assert any(SPLIT_IN_CLUSTER in plan.reason and plan.split_k > 1 for plan in plans)
 
 
 @each_format

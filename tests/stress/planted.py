@@ -81,7 +81,7 @@ FAULTS = {
         "totals[0][0] = 0;\nadd(accum, totals);",
         "tests/gpu/test_tf32.py",
         "test_a_small_tile_hardly_truncates_a_long_sum",
-        "csrc/kernels/wgmma/shard_0.cu",
+        "csrc/kernels/wgmma/shard_2.cu",
     ),
     "slope_drops_the_last_row": Fault(
         "csrc/kernels/wgmma/store/sloping.cuh",
@@ -89,7 +89,7 @@ FAULTS = {
         "rows_left > i % 2 * 8 + 1 ?",
         "tests/ops/test_slope_product.py",
         "test_each_epilogue_on_hopper",
-        "csrc/kernels/wgmma/shard_2.cu",
+        "csrc/kernels/wgmma/shard_1.cu",
     ),
     "exponentials_count_a_class_too_many": Fault(
         "csrc/kernels/wgmma/store/exponential.cuh",
@@ -97,7 +97,7 @@ FAULTS = {
         "column_of(i) > end",
         "tests/cross_entropy/test_exponentials.py",
         "test_rows_of_any_length",
-        "csrc/kernels/wgmma/shard_1.cu",
+        "csrc/kernels/wgmma/shard_0.cu",
     ),
     "loss_keeps_a_stale_peak": Fault(
         "csrc/kernels/cross_entropy/kernel.cuh",
@@ -122,6 +122,14 @@ FAULTS = {
         "tests/experts/test_expert_kernels.py",
         "test_unusual_routing and cuda",
     ),
+    "few_tokens_drop_a_repeated_expert": Fault(
+        "csrc/kernels/few_tokens/routing.cuh",
+        "weight += weights_[other];",
+        "weight = weights_[other];",
+        "tests/experts/test_few_tokens.py",
+        "test_every_count_of_tokens",
+        "csrc/kernels/few_tokens/few_tokens.cu",
+    ),
     "fp8_scale_of_another_row": Fault(
         "csrc/kernels/wgmma/math/promotion.cuh",
         "rows_[i / 2 % 2]",
@@ -131,11 +139,12 @@ FAULTS = {
         "csrc/kernels/wgmma/shard_3.cu",
     ),
     "cast_leaves_a_tail_unwritten": Fault(
-        "csrc/kernels/to_fp8/to_fp8.cu",
+        "csrc/kernels/to_fp8/tile.cuh",
         "write_codes(k < k_, 0,",
         "write_codes(k + kTermsPerThread <= k_, 0,",
         "tests/fp8/test_precision_kernels.py",
         "test_each_layout",
+        "csrc/kernels/to_fp8/to_fp8.cu",
     ),
     "decoding_with_the_first_groups_scale": Fault(
         "csrc/kernels/wgmma/math/decoding.cuh",

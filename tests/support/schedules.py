@@ -5,7 +5,7 @@ from tests.support.case import only_gates, plan_ahead
 from tests.support.variants import UNSPLIT, epilogues, layouts
 
 # Phrases of a plan's `reason`.
-SPLIT_ON_CHIP = "K is split within a block or cluster"
+SPLIT_IN_CLUSTER = "each cluster has"
 BLOCKED_RASTER = "neighbouring blocks take a square of tiles"
 STREAM_K = "stream-K spreads the last wave"
 
@@ -61,7 +61,7 @@ def cluster_splits(path, config, gpu=None):
     forms = [{"a": "N+aligned", "b": "T+aligned", **form} for form in epilogues(path.dtype)]
     for short in (7, 0):
         shapes = [(m - 3, tiles * n - short, depth * k + 8) for tiles, depth in SPLIT_SIZES]
-        yield from _first_planned(path, shapes, forms, SPLIT_ON_CHIP, gpu)
+        yield from _first_planned(path, shapes, forms, SPLIT_IN_CLUSTER, gpu)
 
 
 def multicast_splits(path, config, gpu=None):
@@ -77,7 +77,21 @@ def multicast_splits(path, config, gpu=None):
             for deep in (24, 64)
             for down, across in ((3, 3), (3, 7), (5, 7))
         ]
-        yield from _first_planned(with_multicast(path, multicast), shapes, forms, SPLIT_ON_CHIP, gpu)
+        yield from _first_planned(
+            with_multicast(path, multicast), shapes, forms, SPLIT_IN_CLUSTER, gpu
+        )
+
+
+def narrow_cluster_splits(path, config, gpu=None):
+    """A few rows by a small matrix whose lines run across K, and the transposed product."""
+    rows = config.tile[1]
+    sizes = [(wide, k) for k in (2051, 1000, 4100) for wide in (516, 131, 1540)]
+    forms = [{"b": "N+aligned", **form} for form in epilogues(path.dtype)]
+    forms += [{"b": "N+odd"}, {"a_batch": (3,), "b_batch": (3,)}]
+    shapes = [(rows, wide, k) for wide, k in sizes]
+    yield from _first_planned(path, shapes, forms, SPLIT_IN_CLUSTER, gpu)
+    shapes = [(wide, rows, k) for wide, k in sizes]
+    yield from _first_planned(path, shapes, layouts("aligned"), SPLIT_IN_CLUSTER, gpu)
 
 
 def blocked_rasters(path, config, gpu=None):

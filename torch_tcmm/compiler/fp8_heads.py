@@ -6,7 +6,6 @@ Autograd hands that precision on to both gradients, and the later pass keeps a p
 import operator
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,6 +13,7 @@ from torch.fx import GraphModule, Node
 from torch.nn import functional
 
 from torch_tcmm._library import ops
+from torch_tcmm.compiler.nodes import arguments_of
 from torch_tcmm.compiler.settings import Settings
 from torch_tcmm.compiler.values import HALF_DTYPES, same_sizes, value_of
 from torch_tcmm.fallback import is_foreign
@@ -94,7 +94,7 @@ def _sources_of_logits(loss: Node) -> Iterator[Node]:
 
 
 def _joins_another_branch(product: Node) -> bool:
-    """As a block's last layer does, by a residual or a gate."""
+    """Whether it meets a residual or a gate, as a block's last layer does but not a head."""
     later = {product}
     for node in product.graph.nodes:
         if later.isdisjoint(node.all_input_nodes):
@@ -117,7 +117,7 @@ def _give_precision(node: Node, settings: Settings) -> None:
     if name not in _FORMS or not (node.op == "call_method" or node.target in stock):
         return
     target, names = _FORMS[name]
-    given: dict[str, Any] = dict(zip(names, node.args, strict=False)) | node.kwargs
+    given = arguments_of(node, names)
     tensors = tuple(given.pop(name, None) for name in names)
     if (
         result.dtype not in HALF_DTYPES

@@ -1,12 +1,11 @@
 """Replaces `aten._grouped_mm`, which a mixture of experts calls forward and backward."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.fx import Node
 
 from torch_tcmm._library import ops
+from torch_tcmm.compiler.nodes import arguments_of
 from torch_tcmm.compiler.settings import Settings
 from torch_tcmm.compiler.values import hint, value_of
 from torch_tcmm.compiler.writer import Writer
@@ -16,8 +15,7 @@ GROUPED_MM = aten._grouped_mm.default
 
 
 def rewrite_grouped(node: Node, settings: Settings) -> None:
-    given: dict[str, Any] = dict(zip(("self", "mat2", "offs", "bias"), node.args, strict=False))
-    given |= node.kwargs
+    given = arguments_of(node, ("self", "mat2", "offs", "bias"))
     a, b, offs = given["self"], given["mat2"], given.get("offs")
     is_served = settings.takes_plain_products(value_of(a), value_of(a).dtype)
     if given.get("bias") is not None or not is_served:

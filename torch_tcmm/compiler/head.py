@@ -15,6 +15,7 @@ from torch.fx import Node
 from torch.nn import functional
 
 from torch_tcmm._library import ops
+from torch_tcmm.compiler.nodes import arguments_of
 from torch_tcmm.compiler.values import FUSIBLE_DTYPES, HALF_DTYPES, same_sizes, value_of
 
 _RESHAPES = ("view", "reshape", "flatten", "squeeze", "unsqueeze", "contiguous")
@@ -121,8 +122,7 @@ def _loss_arguments(node: Node) -> dict[str, Any] | None:
 def _layer_operands(node: Node) -> tuple[Any, Any, bool, Any] | None:
     """x, the weight, whether that is [in_features, classes], and the bias."""
     if node.target in (functional.linear, ops.linear, ops.linear.default):
-        given = dict(zip(("input", "weight", "bias", "residual"), node.args, strict=False))
-        given |= node.kwargs
+        given = arguments_of(node, ("input", "weight", "bias", "residual"))
         x, weight, bias = (given.pop(name, None) for name in ("input", "weight", "bias"))
         # It only keeps the layer out of fp8, as the loss's primitive does too.
         if given.get("precision") == "ieee" and value_of(node).dtype in HALF_DTYPES:

@@ -152,7 +152,7 @@ class _Rewriter:
         return loss.to(value_of(head.loss).dtype), results[2]
 
     def _rows_of_targets(self, tokens: Any) -> Any:
-        """The row of the layer's output that each target belongs to: its number takes each step."""
+        """Each target's row of the layer's output: the row numbers, sliced as the logits were."""
         head = self._head
         numbers = self._tracer.create_proxy(
             "call_function", torch.arange, (tokens.size(0),), {"device": value_of(head.x).device}

@@ -1,6 +1,7 @@
 """Questions about the nodes of Inductor's graphs."""
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import torch
 from torch._inductor.pattern_matcher import stable_topological_sort
@@ -11,12 +12,18 @@ from torch_tcmm.compiler.values import same_sizes, value_of
 CAST = torch.ops.prims.convert_element_type.default
 RESHAPE = torch.ops.aten.reshape.default  # Inductor has turned every `view` into this
 MOST_NEIGHBOURS = 3  # As many as csrc/core/joined.h and packed.h have weights
+OPTION_NAMES = ("precision", "kernel_name", "batch_invariant")  # Of a primitive
 _ATEN_PRODUCTS = (
     torch.ops.aten.mm,
     torch.ops.aten.addmm,
     torch.ops.aten.bmm,
     torch.ops.aten.baddbmm,
 )
+
+
+def arguments_of(node: Node, names: Iterable[str]) -> dict[str, Any]:
+    """By name, however each was passed. `names` are those of the positional ones."""
+    return dict(zip(names, node.args, strict=False)) | node.kwargs
 
 
 def is_view(node: Node) -> bool:

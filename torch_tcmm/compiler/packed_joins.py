@@ -10,19 +10,11 @@ from torch.fx import Graph, Node
 
 from torch_tcmm._library import ops
 from torch_tcmm.compiler.joins import may_be_a_slice, replace_by_slices
-from torch_tcmm.compiler.nodes import merge_neighbours, same_value
+from torch_tcmm.compiler.nodes import OPTION_NAMES, merge_neighbours, same_value
 from torch_tcmm.compiler.writer import Writer
 from torch_tcmm.quantization.packing import BAND_ROWS
 
-_SHARED = [
-    "format",
-    "in_features",
-    "group_size",
-    "layout",
-    "precision",
-    "kernel_name",
-    "batch_invariant",
-]
+_SHARED = ["format", "in_features", "group_size", "layout", *OPTION_NAMES]
 
 
 def join_packed_products(graph: Graph) -> None:

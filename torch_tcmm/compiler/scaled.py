@@ -1,11 +1,10 @@
 """Replaces `aten._scaled_mm`, which a model with fp8 layers of its own calls."""
 
-from typing import Any
-
 import torch
 from torch.fx import Node
 
 from torch_tcmm._library import ops
+from torch_tcmm.compiler.nodes import arguments_of
 from torch_tcmm.compiler.settings import Settings
 from torch_tcmm.compiler.values import FUSIBLE_DTYPES, value_of
 from torch_tcmm.compiler.writer import Writer
@@ -16,7 +15,7 @@ _FORMATS = (torch.float8_e4m3fn, torch.float8_e5m2)
 
 def rewrite_scaled(node: Node, settings: Settings) -> None:
     names = (argument.name for argument in SCALED_MM._schema.arguments)
-    given: dict[str, Any] = dict(zip(names, node.args, strict=False)) | node.kwargs
+    given = arguments_of(node, names)
     operands, scales = (given["self"], given["mat2"]), (given["scale_a"], given["scale_b"])
     dtype = value_of(node).dtype
     # Scales of another dtype belong to the recipes with blocks of 16 or 32.

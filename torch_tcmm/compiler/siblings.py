@@ -10,11 +10,14 @@ import torch
 from torch.fx import Graph, Node
 
 from torch_tcmm._library import ops
-from torch_tcmm.compiler.nodes import merge_neighbours, same_value
+from torch_tcmm.compiler.nodes import OPTION_NAMES, arguments_of, merge_neighbours, same_value
 from torch_tcmm.compiler.values import HALF_DTYPES, value_of
 from torch_tcmm.compiler.writer import Writer
 
-_OPTIONS = ("precision", "kernel_name", "batch_invariant")
+_INPUTS = {
+    ops._product.default: ("a", "b", "c"),
+    ops._fused.default: ("a", "b", "up", "bias", "residual"),
+}
 
 
 def gather_siblings(graph: Graph) -> None:
@@ -23,7 +26,8 @@ def gather_siblings(graph: Graph) -> None:
 
 def _is_plain_fp8(node: Node) -> bool:
     if node.target is ops._fused.default:
-        is_plain = not any((*node.args[2:3], *map(node.kwargs.get, ("activation", "keep"))))
+        given = arguments_of(node, _INPUTS[node.target])
+        is_plain = not any(map(given.get, ("up", "activation", "keep")))
         is_plain &= all(user.args[1:] == (0,) for user in node.users)
     else:
         is_plain = node.target is ops._product.default and not {"alpha", "beta"} & {*node.kwargs}
@@ -53,12 +57,12 @@ def _untransposed(node: Node) -> Node:
 
 def _inputs_of(node: Node) -> tuple[Node | None, ...]:
     """a, b, the bias and the residual."""
-    a, b, *others = (n if isinstance(n, Node) else None for n in node.args)
-    return (a, b, *others[node.target is ops._fused.default :], None, None)[:4]
+    given = arguments_of(node, _INPUTS[node.target])
+    return given["a"], given["b"], given.get("bias", given.get("c")), given.get("residual")
 
 
 def _options_of(node: Node) -> dict[str, object]:
-    return {name: node.kwargs.get(name) for name in _OPTIONS}
+    return {name: node.kwargs.get(name) for name in OPTION_NAMES}
 
 
 def _gather(siblings: list[Node]) -> None:

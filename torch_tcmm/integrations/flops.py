@@ -69,5 +69,7 @@ def _expert_gate(x: Size, gate_up_weight: Size, offs: Size, rows: Size, **_optio
 
 
 @register_flop_formula(ops._experts)
-def _experts(x: Size, gate_up: Size, down: Size, index: Size, *_inputs: Any, **_options: Any) -> int:
+def _experts(
+    x: Size, gate_up: Size, down: Size, index: Size, *_inputs: Any, **_options: Any
+) -> int:
     return 2 * prod(index) * (prod(gate_up[1:]) + prod(down[1:]))

@@ -1,6 +1,7 @@
 """The layout in which a layer holds its weight, and the product with it.
 
-csrc/core/packed.h describes the layout. No other module knows it. They rely only on these facts:
+csrc/core/packed.h describes the layout. No other Python module knows it; the others rely
+only on these facts:
 
 - `codes` is an integer tensor, so that casting a model leaves it alone.
 - `scales.to(dtype)` moves a packed weight between float16 and bfloat16.

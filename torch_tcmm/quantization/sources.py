@@ -10,13 +10,13 @@ from torch.nn import Module, Parameter
 def layer_obstacle(layer: Module) -> str | None:
     """Why a QuantizedLinear could not stand in for `layer`."""
     # That module imports `torch_tcmm.nn`, which imports this one.
-    from torch_tcmm.convert import _obstacle, _stock_class
+    from torch_tcmm.linear_layers import class_obstacle, stock_class
 
     if hasattr(layer, "packed_codes"):
         return "it is quantized already"
-    if obstacle := _obstacle(layer, layer):
+    if obstacle := class_obstacle(layer, layer):
         return obstacle
-    if _stock_class(layer) is None:
+    if stock_class(layer) is None:
         return "it is not a linear layer"
     weight = layer._parameters.get("weight")
     if weight is None or "bias" not in {*layer._parameters, *vars(layer)}:

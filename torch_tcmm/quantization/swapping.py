@@ -8,8 +8,8 @@ from typing import TypeVar
 from torch.nn import Module, MultiheadAttention
 
 from torch_tcmm import expert_layers
-from torch_tcmm.convert import _ATTRIBUTES, _obstacle, _set_class, _stock_class, _warn_of
 from torch_tcmm.heads import head_modules
+from torch_tcmm.linear_layers import ATTRIBUTES, class_obstacle, set_class, stock_class, warn_of
 from torch_tcmm.quantization.layer import QuantizedLinear
 from torch_tcmm.quantization.rounding import GroupSize, group_shape
 from torch_tcmm.quantization.sources import layer_obstacle, matrix_of
@@ -54,17 +54,17 @@ def quantize(
             raise ValueError(f"{error}, in {names[0] or 'the model itself'}") from None
         for name in names:
             become(layers[name], QuantizedLinear._like(layers[name], packed))
-    _warn_of("quantize left these layers as they were", left)
+    warn_of("quantize left these layers as they were", left)
     return model
 
 
 def become(layer: Module, new: QuantizedLinear) -> None:
     """Makes `layer` what `new` is, in place, which keeps its hooks and every reference to it."""
     state = vars(layer)
-    for name in ("weight", "bias", "_own_options", "_is_hand_built", *_ATTRIBUTES):
+    for name in ("weight", "bias", "_own_options", "_is_hand_built", *ATTRIBUTES):
         state.pop(name, None)
         layer._parameters.pop(name, None)
-    _set_class(layer, QuantizedLinear)
+    set_class(layer, QuantizedLinear)
     layer._parameters.update(new._parameters)
     layer._buffers.update(new._buffers)
     modules_own = vars(Module())
@@ -72,7 +72,7 @@ def become(layer: Module, new: QuantizedLinear) -> None:
 
 
 def _skipped(model: Module, skip: str | Iterable[str] | None) -> set[Module]:
-    roots = head_modules(model, _stock_class) if skip is None else set()
+    roots = head_modules(model, stock_class) if skip is None else set()
     named = list(model.named_modules(remove_duplicate=False))
     for pattern in [skip] if isinstance(skip, str) else skip or ():
         matches = {module for name, module in named if fnmatchcase(f".{name}", f"*.{pattern}")}
@@ -96,7 +96,7 @@ def _choose(model: Module, skipped: set[Module]) -> tuple[dict[str, Module], dic
             continue
         if module in experts:
             left["a stack of experts"].append(name)
-        elif _stock_class(module) or _obstacle(module, module):
+        elif stock_class(module) or class_obstacle(module, module):
             is_uncalled = isinstance(modules[name.rpartition(".")[0]], MultiheadAttention)
             obstacle = "MultiheadAttention never calls it" if is_uncalled else None
             if obstacle := obstacle or layer_obstacle(module):

@@ -31,7 +31,7 @@ def replaying(product: Product) -> Iterator[None]:
     """Restores the product's settings, and turns a failure to run it into an ObstacleError."""
     if product.reason.startswith("tcmm has no kernel for"):
         raise ObstacleError(product.reason)
-    # A loss's own kernel follows its product. Any other sequel is a part of the product's.
+    # A loss's product can be timed alone. Every other fusion needs tensors that were not recorded.
     if product._call.sequel not in (None, "cross-entropy"):
         raise ObstacleError("the tensors of this fusion are not recorded")
     if any(0 in shape for shape in product.shapes):

@@ -41,7 +41,8 @@ __global__ __launch_bounds__(kGateWarps* kWarpSize, kGateBlocksPerSm) void gate_
     const Element* gate = static_cast<const Element*>(weight.data) +
                           weight.offset({{routing.expert_at(place)}}, column + own_row(), 0);
     float accum[kGroups][4] = {};
-    for (int index = warp_index(); index * Piece<Element>::kTerms < layer.width; index += kGateWarps) {
+    for (int index = warp_index(); index * Piece<Element>::kTerms < layer.width;
+         index += kGateWarps) {
       const Piece<Element> piece(gate, gate + layer.inner * weight.row_stride, index, layer.width);
 #pragma unroll
       for (int group = 0; group < kGroups; ++group) {
@@ -119,8 +120,8 @@ __global__ __launch_bounds__(kDownWarpsPerSm* kWarpSize) void project_down(
 template <class Element, int kGroups>
 void launch_both(const Layer& layer, const Queue& queue) {
   const int sms = queue.gpu.sm_count;
-  tcmm::launch(gate_tokens<Element, kGroups>, {kGateBlocksPerSm * sms, kGateWarps * kWarpSize}, layer,
-               queue);
+  tcmm::launch(gate_tokens<Element, kGroups>, {kGateBlocksPerSm * sms, kGateWarps * kWarpSize},
+               layer, queue);
   // Two small blocks on an SM even out the waves. If there are few, they would crowd onto the
   // first SMs that fall free.
   const int strips = ceil_div(layer.width, kStripRows);
@@ -130,7 +131,8 @@ void launch_both(const Layer& layer, const Queue& queue) {
 
 void launch(const Layer& layer, const Queue& queue) {
   const auto launch_for = [&]<class Element>(Element) {
-    (layer.tokens <= kGroupTokens ? launch_both<Element, 1> : launch_both<Element, 2>)(layer, queue);
+    (layer.tokens <= kGroupTokens ? launch_both<Element, 1> : launch_both<Element, 2>)(layer,
+                                                                                       queue);
   };
   if (layer.down.dtype == Dtype::BF16) return launch_for(__nv_bfloat16{});
   launch_for(__half{});

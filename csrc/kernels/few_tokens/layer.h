@@ -15,10 +15,10 @@ constexpr int kStripRows = 16;   ///< The rows of a weight that a block multipli
 /// so are all other arrays. Every row is whole, aligned 16-byte chunks.
 struct Layer {
   const void* x;
-  Matrix gate_up;        ///< For each expert, `inner` rows of the gate and then of `up`
-  Matrix down;           ///< For each expert, `width` rows
-  const int64_t* index;  ///< An expert for each slot. One of `experts` or more is skipped
-  const void* weights;   ///< One for each slot
+  Matrix gate_up;         ///< For each expert, `inner` rows of the gate and then of `up`
+  Matrix down;            ///< For each expert, `width` rows
+  const int64_t* index;   ///< An expert for each slot. One of `experts` or more is skipped
+  const void* weights;    ///< One for each slot
   bool has_wide_weights;  ///< They are float32
   void* activated;        ///< Scratch, with `inner` elements for each slot
   void* out;

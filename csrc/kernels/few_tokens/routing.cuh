@@ -19,12 +19,14 @@ class Routing {
   template <class Element>
   TCMM_DEVICE void read(const Layer& layer) {
     const int slot = static_cast<int>(threadIdx.x);
-    const int expert = slot < layer.tokens * layer.per_token ? read_slot<Element>(layer, slot) : kNone;
+    const int expert =
+        slot < layer.tokens * layer.per_token ? read_slot<Element>(layer, slot) : kNone;
     __syncthreads();
     int first = slot;  // Of the expert's slots
     if (expert != kNone) {
 #pragma unroll 8
-      for (int other = slot - 1; other >= 0; --other) first = experts_[other] == expert ? other : first;
+      for (int other = slot - 1; other >= 0; --other)
+        first = experts_[other] == expert ? other : first;
     }
     const unsigned firsts = __ballot_sync(kAllLanes, expert != kNone && first == slot);
     if (lane_index() == 0 && slot < kMostSlots) firsts_[slot / kWarpSize] = firsts;

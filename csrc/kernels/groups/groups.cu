@@ -97,7 +97,7 @@ __global__ __launch_bounds__(kThreads) void kernel(const __grid_constant__ Group
 void launch(const GroupSetup& setup, const Queue& queue) {
   constexpr int64_t kBytesPerBlock = 128 << 10;
   const int64_t bytes = setup.groups.length * setup.outputs[0].row_bytes;
-  // Blocks that start early crowd onto the first free SMs, so it takes this many to reach enough.
+  // Blocks that start early crowd onto the first free SMs, so fewer would leave most SMs idle.
   const int64_t blocks = std::clamp<int64_t>(bytes / kBytesPerBlock, 1, 4 * queue.gpu.sm_count);
   tcmm::launch(kernel, {blocks, kThreads}, setup, queue);
 }

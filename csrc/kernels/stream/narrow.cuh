@@ -104,7 +104,8 @@ class NarrowBlock {
     const bool in_cluster = params_.splits_in_cluster;
     if (in_cluster) {
 #pragma unroll 1
-      for (int index = static_cast<int>(threadIdx.x); index < kCols * col_pitch; index += kThreads) {
+      for (int index = static_cast<int>(threadIdx.x); index < kCols * col_pitch;
+           index += kThreads) {
         if (index % col_pitch < rows) shared.partials[index] = over_slices(shared.partials + index);
       }
       sync_cluster_memory();
@@ -120,11 +121,12 @@ class NarrowBlock {
       const int row = rows_fastest ? index & (rows - 1) : index / kCols;
       const int col = rows_fastest ? index * slices_ / (kThreads * kQuad) : index % kCols;
       const Accum* partial = shared.partials + col * col_pitch + row;
-      Accum sum[1] = {in_cluster ? sum_over_cluster(partial, params_.splits) : over_slices(partial)};
-      finish_column(
-          output,
-          {batch, swapped ? col_ + col : row_ + row, swapped ? row_ + row : col_ + col, in_cluster ? 0 : split_},
-          sum);
+      Accum sum[1] = {in_cluster ? sum_over_cluster(partial, params_.splits)
+                                 : over_slices(partial)};
+      finish_column(output,
+                    {batch, swapped ? col_ + col : row_ + row, swapped ? row_ + row : col_ + col,
+                     in_cluster ? 0 : split_},
+                    sum);
     }
     if (in_cluster) sync_cluster_memory();  // No block may exit while another reads its sums.
   }

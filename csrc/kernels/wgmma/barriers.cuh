@@ -30,6 +30,7 @@ struct Barriers {
   template <class C>
   TCMM_DEVICE void init(const Params& params, int warp) const {
     static_assert(C::kConsumerWarps <= kMaxConsumerWarps);
+    static_assert(!C::kGrouped || C::kMath != Math::Fp8, "the queue lies where block scales would");
     const bool loads_scales = C::kMath == Math::Fp8 && params.scale_slot_bytes > 0;
 #pragma unroll
     for (int i = 0; i < ceil_div(kMaxStages, C::kConsumerWarps); ++i) {

@@ -20,8 +20,7 @@ class Consumer {
         store_(params, {shared, warp}) {}
 
   TCMM_DEVICE void run() {
-    if (C::kStore != Store::Paired && C::store_path(params_) == StorePath::Tma &&
-        threadIdx.x == 0) {
+    if (C::kHasOutputMaps && C::store_path(params_) == StorePath::Tma && threadIdx.x == 0) {
       prefetch_map(params_.output_maps[kOut]);
       if (C::has_tile_input(params_)) prefetch_map(params_.input_maps[kTileInput]);
     }
@@ -58,7 +57,7 @@ class Consumer {
     }
   }
 
-  /// Every block has a tile.
+  /// The last store is unconditional, since every block has at least one tile.
   TCMM_DEVICE void store_each_during_the_next() {
     Position at{};
     const auto store = [&] {
@@ -70,7 +69,7 @@ class Consumer {
         if (item != blockIdx.x) store();
         at = position_of(work_at<C>(params_.gemm, item));
         store_.prepare(at);
-        if constexpr (C::kStore == Store::Linear) {
+        if constexpr (C::kTakesTileInput) {
           if (C::has_tile_input(params_)) store_.prefetch(at);
         }
         return at;

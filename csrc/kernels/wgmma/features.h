@@ -3,7 +3,9 @@
 #include <array>
 #include <cstdint>
 
+#include "core/enumerators.h"
 #include "core/packed.h"
+#include "kernels/variant.h"
 #include "plan/families/wgmma/geometry.h"
 
 // Code that a call does not need still costs time. A kernel that follows another one takes about a
@@ -15,14 +17,16 @@ using Features = uint32_t;
 
 /// A mainloop has a copy for each value of `Params::variant`.
 constexpr Features loop(int variant) { return Features{1} << variant; }
-constexpr Features kEveryLoop = 0xff;
+constexpr int kVariants = 8;
+constexpr Features kEveryLoop = loop(kVariants) - 1;
+constexpr Features kFloat16Loops = loop(variant_of(false, false, /*bfloat=*/true)) - 1;
 
 constexpr Features kSplitsK = 1 << 8;
 constexpr Features kWritesFloats = 1 << 9;
 constexpr Features kAddsMatrix = 1 << 10;
 constexpr Features kActivates = 1 << 11;
 constexpr Features kAnyOutput = 1 << 12;  ///< alpha, unaligned rows and the general store
-constexpr Features kOneKTile = 1 << 13;   ///< In fp8, where a deferred store needs two
+constexpr Features kOneKTile = 1 << 13;   ///< fp8's deferred store needs at least two K tiles
 constexpr Features kEveryFeature = (kOneKTile << 1) - 1;
 constexpr Features kJoinsWeights = 1 << 14;  ///< Such a kernel runs nothing else
 
@@ -40,10 +44,12 @@ constexpr bool defers_stores(const Config& config, Features features) {
 }
 
 /// The variants of Math::Decoding. int4 with few rows is bound by the number of instructions, so it
-/// has a loop that reads one scale for a whole K tile. That takes the place of WeightFormat::None.
+/// has a loop that reads one scale for a whole K tile. It takes the unused numbers of
+/// WeightFormat::None.
 constexpr int packed_variant(WeightFormat format, bool has_long_groups, bool bfloat) {
   return (has_long_groups ? 0 : 2 * static_cast<int>(format)) + (bfloat ? 1 : 0);
 }
+static_assert(2 * kEnumeratorCount<WeightFormat> == kVariants);
 constexpr int kLongGroup = 128;
 
 /// The features of each of a configuration's kernels. A call runs on the first that has all it
@@ -55,9 +61,9 @@ class Specialisations {
     // The planner allows a grouped product nothing else.
     const Features others =
         config.grouped ? kWritesFloats | kActivates : kEveryFeature & ~kEveryLoop;
-    if (config.math == Math::Half && config.swaps()) {
+    if (config.math == Math::Half && config.has_fitted_height()) {
       // Each height has a loop of its own, so one variant's are most of the code. A is K-major.
-      for (const int variant : {2, 3, 6, 7}) add(loop(variant) | others);
+      for (const bool bfloat : {false, true}) add_each_layout_of_b(bfloat, others);
     } else {
       add(kEveryLoop | others);
     }
@@ -71,6 +77,11 @@ class Specialisations {
  private:
   constexpr void add(Features features) { features_.at(size_++) = features; }
 
+  constexpr void add_each_layout_of_b(bool bfloat, Features features) {
+    for (const bool k_major : {false, true})
+      add(loop(variant_of(/*k_major_a=*/true, k_major, bfloat)) | features);
+  }
+
   constexpr void add_usual(const Config& config) {
     if (config.math == Math::Half && config.load == Load::Tma) return add_for_halves(config);
     if (config.math == Math::Fp8) return add_for_fp8(config);
@@ -81,13 +92,16 @@ class Specialisations {
   }
 
   constexpr void add_for_packed(const Config& config) {
-    const int variants = config.tile.m == 16 ? 8 : config.tile.k == kLongGroup ? 2 : 0;
+    constexpr int kOfLongGroups = packed_variant(WeightFormat::Int4, true, true) + 1;
+    const int variants = config.tile.m == 16           ? kVariants
+                         : config.tile.k == kLongGroup ? kOfLongGroups
+                                                       : 0;
     for (int variant = 0; variant < variants; ++variant) add(loop(variant) | kSplitsK);
   }
 
   constexpr void add_for_halves(const Config& config) {
     if (config.store == Store::Transposing) {
-      for (const int bfloat_variant : {6, 7}) add(loop(bfloat_variant));
+      add_each_layout_of_b(/*bfloat=*/true, 0);
     } else if (config.store == Store::Activating) {
       add(kEveryLoop);
     } else if (config.store == Store::Linear) {

@@ -28,7 +28,8 @@ enum InputMap : uint8_t {
   kThirdWeight = kOperandUp
 };
 
-/// A Slope keeps nothing. Its z is the tile input.
+/// A Slope saves no outputs, so it reuses those two maps for `up` and its gradient. It loads z as
+/// the tile input.
 enum OutputMap : uint8_t {
   kOut,
   kPreactivation,
@@ -54,6 +55,12 @@ struct BoxLoad {
   uint8_t receivers;  ///< A bit for each rank that gets the box, or 0 without multicast
   PerBatchDim<uint8_t> batch_mask;  ///< 0 along a broadcast dimension, else 1
 };
+
+constexpr PerBatchDim<uint8_t> batch_mask_of(const Matrix& matrix) {
+  PerBatchDim<uint8_t> mask{};
+  for (int dim = 0; dim < kBatchDims; ++dim) mask[dim] = matrix.batch_stride[dim] == 0 ? 0 : 1;
+  return mask;
+}
 
 /// An operand's last tile. With multicast, tiles past it load the same rows.
 struct Edge {

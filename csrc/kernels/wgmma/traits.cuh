@@ -26,10 +26,10 @@ struct KernelTraits {
   static constexpr int kTileK = kConfigs[kConfig].tile.k;
   static constexpr int kOutputColumns = kConfigs[kConfig].output_columns();
   static constexpr int kWarpgroupsPerTile = kConfigs[kConfig].subtiles();
-  static constexpr bool kSwaps = kConfigs[kConfig].swaps() || kLoad == Load::Packed;
+  static constexpr bool kSwaps = kConfigs[kConfig].swaps();
   static constexpr bool kGrouped = kConfigs[kConfig].grouped;
   static constexpr bool kSumsInSpans = kConfigs[kConfig].sums_in_spans();
-  static constexpr bool kHasOneSum = kConfigs[kConfig].has_one_sum();
+  static constexpr bool kHasOneAccumulatorSet = kConfigs[kConfig].has_one_accumulator_set();
   /// wgmma's own rows and columns, which are the tile's columns and rows if it swaps.
   static constexpr int kWarpgroupRows =
       kSwaps ? kConfigs[kConfig].subtile.n : kConfigs[kConfig].subtile.m;
@@ -39,7 +39,6 @@ struct KernelTraits {
   static constexpr int kBlocksPerSm = kConfigs[kConfig].blocks_per_sm;
   static constexpr int kThreads = threads(kConfigs[kConfig]);
   static constexpr int kConsumerWarps = 4 * consumer_warpgroups(kConfigs[kConfig]);
-  static constexpr int kProducerWarps = producer_warps(kConfigs[kConfig]);
   static constexpr int kLoaderWarps = loader_warps(kConfigs[kConfig]);
   static constexpr int kBoxesPerProducer = boxes_per_producer(kConfigs[kConfig]);
   static constexpr bool kMovesRegisters = moves_registers(kConfigs[kConfig]);
@@ -47,6 +46,8 @@ struct KernelTraits {
   static constexpr bool kStreamK = kHas<kSplitsK> && can_stream_k(kConfigs[kConfig]);
 
   static constexpr bool kDefersStores = defers_stores(kConfigs[kConfig], kFeatures);
+  static constexpr bool kTakesTileInput = kStore == Store::Linear;
+  static constexpr bool kHasOutputMaps = kStore != Store::Paired;
   static constexpr bool kTakesAnyOutput = kHas<kAnyOutput>;
   static constexpr bool kMayActivate = kHas<kActivates>;
   static constexpr bool kWritesHalves =

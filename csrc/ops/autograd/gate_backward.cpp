@@ -21,19 +21,12 @@ bool suit_gate_kernel(const Tensor& grad, const Tensor& z, const Tensor& up) {
 
 }  // namespace
 
-Tensor as_aligned_array(const Tensor& tensor) {
-  check_storage(tensor, "a gradient or a saved tensor");
-  const auto address = reinterpret_cast<uintptr_t>(tensor.const_data_ptr());
-  const bool is_array = tensor.is_contiguous() && address % gate_backward::kAlignment == 0;
-  return is_array ? tensor : tensor.clone(at::MemoryFormat::Contiguous);
-}
-
 std::optional<GateGradients> fused_gate_gradients(Activation activation, const Tensor& grad,
                                                   const Tensor& z, const Tensor& up) {
   if (is_thread_watched() || !suit_gate_kernel(grad, z, up)) return std::nullopt;
-  const Tensor grad_array = as_aligned_array(grad);
-  const Tensor z_array = as_aligned_array(z);
-  const Tensor up_array = as_aligned_array(up);
+  const Tensor grad_array = as_aligned_array(grad, "the gradient");
+  const Tensor z_array = as_aligned_array(z, "preactivation");
+  const Tensor up_array = as_aligned_array(up, "up_product");
   const auto allocate = [&] { return kCudaBackend.allocate(z.sym_sizes(), z.scalar_type(), z); };
   GateGradients result{allocate(), allocate()};
   const gate_backward::Arrays arrays{.grad = grad_array.const_data_ptr(),

@@ -13,10 +13,6 @@ struct GateGradients {
   Tensor up;
 };
 
-/// A CUDA tensor as the kernel takes it. Other layouts are rare. They are copied rather than left
-/// to ATen, so that every layout gives the same bits.
-Tensor as_aligned_array(const Tensor& tensor);
-
 /// Computes both gradients in one kernel. The kernel is not an operator, so autograd, tracers and
 /// transforms cannot see it. Returns nothing if one of them is active, or if the kernel cannot take
 /// the tensors.

@@ -17,6 +17,10 @@ struct Backend {
 extern const Backend kCpuBackend;
 extern const Backend kCudaBackend;
 
+inline const Backend& backend_of(const Tensor& tensor) {
+  return tensor.is_cuda() ? kCudaBackend : kCpuBackend;
+}
+
 /// One of the products of an operator that has several.
 struct CheckedCall {
   Call call;
@@ -26,7 +30,7 @@ struct CheckedCall {
   /// By itself, on its tensors' device.
   void compute() const {
     if (call.a.is_meta()) return;
-    (call.a.is_cuda() ? kCudaBackend : kCpuBackend).compute(call, checked, outputs);
+    backend_of(call.a).compute(call, checked, outputs);
   }
 };
 

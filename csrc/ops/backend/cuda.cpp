@@ -198,6 +198,13 @@ bool try_to_launch(std::span<const Plan> siblings, c10::DeviceIndex device) {
   return launch_if_it_fits(siblings, device);
 }
 
+Tensor as_aligned_array(const Tensor& tensor, const char* name) {
+  check_storage(tensor, name);
+  const auto address = reinterpret_cast<uintptr_t>(tensor.const_data_ptr());
+  const bool is_array = tensor.is_contiguous() && address % kLineAlignment == 0;
+  return is_array ? tensor : tensor.clone(at::MemoryFormat::Contiguous);
+}
+
 void launch_job(const Job& job, c10::DeviceIndex device) {
   const c10::cuda::CUDAGuard on_device(device);
   run(job, gpu_at(device), c10::cuda::getCurrentCUDAStream(device));

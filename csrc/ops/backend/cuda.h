@@ -33,6 +33,10 @@ bool try_to_launch(const Plan& plan, c10::DeviceIndex device);
 /// The same for plans that share their casts, of which the earlier ones may have run.
 bool try_to_launch(std::span<const Plan> siblings, c10::DeviceIndex device);
 
+/// The tensor as a Job takes it: contiguous, and on a 16-byte boundary. Other layouts are rare.
+/// They are copied rather than left to ATen, so that every layout gives the same bits.
+Tensor as_aligned_array(const Tensor& tensor, const char* name);
+
 /// Enqueues it on the device's current stream.
 void launch_job(const Job& job, c10::DeviceIndex device);
 

@@ -35,7 +35,7 @@ void check_primitive(const Loss& loss) {
 void multiply_into(const Tensor& out, Call call, const Loss& loss) {
   call.out_dtype = out.scalar_type();
   call.options = loss.product_options();
-  (out.is_cuda() ? kCudaBackend : kCpuBackend).compute(call, check(call), {out});
+  backend_of(out).compute(call, check(call), {out});
 }
 
 /// TMA stores only rows of whole 16-byte chunks, so the last few classes are a product of their

@@ -1,6 +1,5 @@
 #include "ops/experts/few_tokens.h"
 
-#include "ops/autograd/gate_backward.h"
 #include "ops/backend/cuda.h"
 #include "ops/backend/settings.h"
 #include "ops/check/memory.h"
@@ -66,10 +65,9 @@ Tensor run_on_few_tokens(const ExpertLayer& layer, const Checked& gate) {
   check_storage(layer.gate_up_weight, "gate_up_weight");
   check_storage(layer.down_weight, "down_weight");
   if (!suits(layer, gate)) return {};
-  check_storage(layer.x, "x");
   check_storage(layer.index, "index");
   check_storage(layer.weight, "weight");
-  const Tensor x = as_aligned_array(layer.x);
+  const Tensor x = as_aligned_array(layer.x, "x");
   const Tensor index = layer.index.contiguous().to(at::kLong);
   const Tensor weight = layer.weight.contiguous();
   const Tensor activated = x.new_empty({index.numel(), layer.down_weight.size(2)});

@@ -113,8 +113,14 @@ Tensor infer(const ExpertLayer& layer) {
 template <Tensor (*kFunction)(const ExpertLayer&)>
 Tensor with_layer_schema(const Tensor& x, const Tensor& gate_up_weight, const Tensor& down_weight,
                          const Tensor& index, const Tensor& weight, std::string_view activation,
-                         OptionalName precision, OptionalName kernel, OptionalFlag batch_invariant) {
-  return kFunction({x, gate_up_weight, down_weight, index, weight, activation,
+                         OptionalName precision, OptionalName kernel,
+                         OptionalFlag batch_invariant) {
+  return kFunction({x,
+                    gate_up_weight,
+                    down_weight,
+                    index,
+                    weight,
+                    activation,
                     {precision, kernel, batch_invariant}});
 }
 

@@ -5,7 +5,6 @@
 
 #include "core/error.h"
 #include "core/groups.h"
-#include "ops/autograd/gate_backward.h"
 #include "ops/backend/cuda.h"
 #include "ops/check/check.h"
 #include "ops/check/memory.h"
@@ -89,7 +88,7 @@ Tensor move_rows(const Tensor& in, const Tensor& rows, const OptionalTensor& wei
   Tensor out =
       in.new_empty_symint({kSpreads ? rows.sym_numel() : rows.sym_size(0), in.sym_size(1)});
   if (in.is_meta()) return out;
-  const Tensor array = as_aligned_array(in);
+  const Tensor array = as_aligned_array(in, "x");
   launch_job(Job{slots.describe(), array.const_data_ptr(), out.mutable_data_ptr()},
              in.get_device());
   return out;
@@ -112,8 +111,8 @@ ExpertSlopes expert_slopes(const Tensor& grad, const Tensor& z, const Tensor& ro
   const Tensor weight_grad =
       z.new_empty_symint(rows.sym_sizes(), at::toOpMathType(z.scalar_type()));
   if (z.is_meta()) return {z_grad, weighted, weight_grad};
-  const Tensor grad_array = as_aligned_array(grad);
-  const Tensor z_array = as_aligned_array(z);
+  const Tensor grad_array = as_aligned_array(grad, "the gradient");
+  const Tensor z_array = as_aligned_array(z, "preactivation");
   launch_job(routing::Slopes{slots.describe(), function, grad_array.const_data_ptr(),
                              z_array.const_data_ptr(), z_grad.mutable_data_ptr(),
                              weighted.mutable_data_ptr(), weight_grad.mutable_data_ptr<float>()},

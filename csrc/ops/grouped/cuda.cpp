@@ -22,11 +22,11 @@ Tensor new_with_aligned_rows(const Tensor& like) {
   return like.new_empty(padded).narrow(-1, 0, like.size(-1));
 }
 
-/// An operand as the kernels read it: in aligned lines, which are its rows unless it is turned.
+/// An operand as the kernels read it: in aligned lines, which are its rows unless it is transposed.
 class AlignedOperand {
  public:
-  AlignedOperand(const Tensor& tensor, bool is_turned)
-      : lines_(is_turned ? tensor.transpose(-1, -2) : tensor), is_turned_(is_turned) {}
+  AlignedOperand(const Tensor& tensor, bool is_transposed)
+      : lines_(is_transposed ? tensor.transpose(-1, -2) : tensor), is_transposed_(is_transposed) {}
 
   /// The matrices of a weight are read along whichever dimension allows it.
   static AlignedOperand of_weight(const Tensor& weight) {
@@ -41,12 +41,12 @@ class AlignedOperand {
     Matrix matrix = matrix_of(lines_);
     matrix.col_stride = 1;
     if (lines_.size(-2) == 1) matrix.row_stride = aligned_pitch(lines_);
-    return is_turned_ ? matrix.transposed() : matrix;
+    return is_transposed_ ? matrix.transposed() : matrix;
   }
 
  private:
   Tensor lines_;
-  bool is_turned_;
+  bool is_transposed_;
 };
 
 /// A sum of no terms becomes a sum of one zero, which still takes the bias.
@@ -61,17 +61,6 @@ Call with_some_terms(Call call) {
   call.b = zeros_for(call.b, call.b.dim() - 2);
   if (call.up.defined()) call.up = call.b;
   return call;
-}
-
-Report report_of_groups(const Plan& plan, const Problem& problem) {
-  const Config& config = plan.main.choice.config();
-  return {.kernel = std::string(name_of(config.family)),
-          .config = std::string(config.name),
-          .precision = std::string(name_of(Precision::Ieee)),
-          .shape = {plan.main.groups.count, problem.m, problem.n, problem.k},
-          .tile = {config.tile.m, config.tile.n, config.tile.k},
-          .workspace_bytes = plan.workspace_bytes,
-          .reason = "the groups' mean size suits this tile"};
 }
 
 }  // namespace
@@ -132,9 +121,9 @@ Outcome run_groups_on_gpu(const Call& given, const Checked& checked, const Tenso
                       .clears_tail = !may_hand_over};
   const Call call = with_some_terms(given);
 
-  AlignedOperand a(call.a, /*is_turned=*/!ragged_m);
-  AlignedOperand b =
-      ragged_m ? AlignedOperand::of_weight(call.b) : AlignedOperand(call.b, /*is_turned=*/false);
+  AlignedOperand a(call.a, /*is_transposed=*/!ragged_m);
+  AlignedOperand b = ragged_m ? AlignedOperand::of_weight(call.b)
+                              : AlignedOperand(call.b, /*is_transposed=*/false);
   AlignedOperand up = call.up.defined() ? AlignedOperand::of_weight(call.up) : b;
   const bool copies_a = a.needs_copy();
   const bool copies_b = b.needs_copy();
@@ -156,15 +145,19 @@ Outcome run_groups_on_gpu(const Call& given, const Checked& checked, const Tenso
                         .up = call.up.defined() ? up.describe() : Matrix{},
                         .up_product = matrix_of(outputs.up_product),
                         .options = options};
-  const c10::DeviceIndex device = call.a.get_device();
-  const Plan plan = make_grouped_plan(problem, groups, usable_gpu(device));
-  if (const char* reason = may_hand_over ? why_hand_over_groups(plan) : nullptr)
-    return {.why_pytorch = reason};
-  launch_plan(plan, device);
+  const char* why_pytorch = nullptr;
+  const std::optional<Plan> plan = plan_and_launch(
+      [&](const Gpu& gpu) {
+        const Plan chosen = make_grouped_plan(problem, groups, gpu);
+        why_pytorch = may_hand_over ? why_hand_over_groups(chosen) : nullptr;
+        return why_pytorch == nullptr ? std::optional(chosen) : std::nullopt;
+      },
+      call.a.get_device());
+  if (!plan) return {.why_pytorch = why_pytorch};
   if (pads_out) outputs.out.copy_(out);
   if (!is_recording()) return {};
 
-  Report report = report_of_groups(plan, problem);
+  Report report = report_of_groups(*plan, problem);
   if (copies_a) report.copies.emplace_back("a");
   if (copies_b) report.copies.emplace_back("b");
   return {report};

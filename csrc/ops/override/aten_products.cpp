@@ -74,9 +74,18 @@ Tensor try_on_tcmm(const Form& form, Form::Arguments arguments, const Call& call
     return {};
   }
   try {
-    if (form.product.kind == AtenProduct::Kind::Grouped)
-      return run_aten_groups(call, Form::offs(arguments), outcome);
-    if (call.sequel == kScaledSequel) return run_aten_scaled(form, arguments, call, outcome);
+    using enum AtenProduct::Kind;
+    switch (form.product.kind) {
+      case Grouped: return run_aten_groups(call, Form::offs(arguments), outcome);
+      case Scaled:
+      case ScaledByRecipe: return run_aten_scaled(form, arguments, call, outcome);
+      case Product:
+      case ConjugateProduct:
+      case BatchSum:
+      case Linear:
+      case Int32Product:
+      case Uncovered: break;
+    }
     return with_dimension_names(call, [&] { return run_on_tcmm(form, call, out, outcome); });
   } catch (const Refusal& refusal) {
     TORCH_CHECK(!override_is_invariant(), refusal.what(), " (in ", form.product.name,

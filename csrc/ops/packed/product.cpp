@@ -63,7 +63,7 @@ bool try_decoding(Call call, const Checked& checked, const PackedWeights& weight
       .n = columns,
       .k = call.a.size(1),
       .a = strided_matrix(call.a, dtype, /*is_written=*/false),
-      .out = packed(out.mutable_data_ptr(), dtype, call.a.size(0), columns, {}),
+      .out = row_major(out.mutable_data_ptr(), dtype, call.a.size(0), columns, {}),
       .epilogue = {.addend = checked.reads_addend ? broadcast_matrix(call.addend, dtype) : Matrix{},
                    .activation = checked.activation},
       .options = resolve_options(checked.options, checked.out_dtype)};
@@ -85,7 +85,7 @@ Tensor packed_product(const PackedCall& packed) {
   const Checked checked = check_call(
       packed, packed.transposed ? packed.weight.in_features : packed.weight.out_features);
   if (packed.x.is_meta()) return packed.x.new_empty_symint(checked.shape);
-  const Backend& backend = packed.x.is_cuda() ? kCudaBackend : kCpuBackend;
+  const Backend& backend = backend_of(packed.x);
   Tensor out = backend.allocate(checked.shape, checked.out_dtype, packed.x);
   const PackedOperand weight(packed.weight, layout);
   Call call{.a = rows_of(packed.x),

@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "core/error.h"
-#include "ops/autograd/gate_backward.h"
 #include "ops/backend/cuda.h"
 #include "ops/check/memory.h"
 #include "plan/names.h"
@@ -13,6 +12,16 @@ namespace {
 
 int64_t bands_of(const PackedTensors& tensors) {
   return ceil_div(tensors.out_features, PackedWeight::kSide);
+}
+
+float value_of(uint8_t code, WeightFormat format) {
+  switch (format) {
+    case WeightFormat::Fp8: return c10::Float8_e4m3fn(code, c10::Float8_e4m3fn::from_bits());
+    case WeightFormat::Int4:
+    case WeightFormat::Int8:
+    case WeightFormat::None: break;
+  }
+  return code;
 }
 
 template <class Half>
@@ -26,10 +35,7 @@ void expand_on_cpu(const PackedWeight& weight, const Tensor& out) {
       const auto code =
           static_cast<uint8_t>(codes[bit / 8] >> bit % 8 & ((1 << bits_of(weight.format)) - 1));
       const Half* group = scales + weight.scale_of(row, k);
-      const float value = weight.format == WeightFormat::Fp8
-                              ? float{c10::Float8_e4m3fn(code, c10::Float8_e4m3fn::from_bits())}
-                              : static_cast<float>(code);
-      elements[row][k] = (value - float{group[2]}) * float{group[0]};
+      elements[row][k] = (value_of(code, weight.format) - float{group[2]}) * float{group[0]};
     }
   }
 }
@@ -69,8 +75,8 @@ PackedOperand::PackedOperand(const PackedTensors& tensors, PackedWeight weight)
     : tensors_(tensors), weight_(weight) {
   check_storage(tensors.codes, "codes");
   check_storage(tensors.scales, "scales");
-  tensors_.codes = as_aligned_array(tensors.codes);
-  tensors_.scales = as_aligned_array(tensors.scales);
+  tensors_.codes = as_aligned_array(tensors.codes, "codes");
+  tensors_.scales = as_aligned_array(tensors.scales, "scales");
   weight_.codes = tensors_.codes.const_data_ptr();
   weight_.scales = tensors_.scales.const_data_ptr();
 }

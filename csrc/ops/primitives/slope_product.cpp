@@ -41,7 +41,7 @@ struct SlopeTensors {
 void add_up_rows(const Tensor& partial_sums, const Tensor& sums) {
   const int64_t columns = sums.size(0);
   const auto as_row = [&](const Tensor& tensor) {
-    return packed(tensor.mutable_data_ptr(), Dtype::F32, 1, columns, {});
+    return row_major(tensor.mutable_data_ptr(), Dtype::F32, 1, columns, {});
   };
   const Reduction reduction{
       .partials = as_row(partial_sums),
@@ -81,8 +81,8 @@ bool try_one_kernel(Call call, const Checked& checked, const SlopeTensors& tenso
 }
 
 void slope_on_gpu(const Call& call, const Checked& checked, SlopeTensors tensors) {
-  tensors.z = as_aligned_array(tensors.z);
-  if (tensors.up.defined()) tensors.up = as_aligned_array(tensors.up);
+  tensors.z = as_aligned_array(tensors.z, "preactivation");
+  if (tensors.up.defined()) tensors.up = as_aligned_array(tensors.up, "up_product");
   if (try_one_kernel(call, checked, tensors)) return;
 
   kCudaBackend.compute(call, checked, {tensors.z_grad});

@@ -42,7 +42,7 @@ void run_widened(const ScaledCall& scaled, const Checked& checked, const Tensor&
   if (const auto& forced = checked.options.kernel; forced && !is_wide)
     call.options.kernel = name_of(forced->family);
   Tensor sums = out.new_empty(out.sizes(), at::kFloat);
-  (out.is_cuda() ? kCudaBackend : kCpuBackend).compute(call, check(call), {sums});
+  backend_of(out).compute(call, check(call), {sums});
   if (!scales_a_first) sums.mul_(scale_a);
   if (!scales_b_first) sums.mul_(scale_b);
   out.copy_(checked.reads_addend ? sums.add_(given.addend) : sums);

@@ -24,7 +24,7 @@ Bound::Bound(const Candidate& plain, const BlockCosts& costs, Join own_join) : o
   fixed_ = costs.start_up + plain.copies() + costs.store;
   mean_tiles_ = product(work_items(task, choice)) / gpu.sm_count;
   // A swapped tile may have any height, and no row of a lower one is cheaper.
-  has_any_height_ = config.swaps();
+  has_any_height_ = config.has_fitted_height();
   if (has_any_height_) mean_tiles_ *= product(task.m) / product(round_up(task.m, config.tile.m));
   steps_ = product(ceil_div(task.k, config.tile.k));
   step_ = slowest({costs.step, megabytes * model.tiles.sm_read});

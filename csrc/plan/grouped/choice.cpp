@@ -13,8 +13,8 @@ bool suits(const Config& config, const Task& task, Ragged ragged, const Gpu& gpu
   const bool can_swap = ragged == Ragged::M && is_half(task.out_dtype);
   const auto& forced = task.options.kernel;
   return config.grouped && config.serves(task.dtype) && config.gates() == task.gated &&
-         (!config.swaps() || can_swap) && (!forced || forced->family == config.family) &&
-         gpu.code_capability > 0 &&
+         (!config.has_fitted_height() || can_swap) &&
+         (!forced || forced->family == config.family) && gpu.code_capability > 0 &&
          rules_of(config.family).obstacle(config, task, gpu) == Obstacle::None;
 }
 

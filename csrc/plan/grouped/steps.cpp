@@ -19,7 +19,8 @@ Steps lay_out_grouped(const Pass& pass, void* workspace) {
                        .output = output_of(problem)},
               .up = pass.up};
   GroupTable& table = steps.groups;
-  table.schedule = GroupedSchedule(pass.groups, grouped_shape(pass), pass.choice.config().swaps());
+  table.schedule =
+      GroupedSchedule(pass.groups, grouped_shape(pass), pass.choice.config().has_fitted_height());
   steps.gemm.stream = StreamK(int64_t{table.schedule.items()} * pass.choice.cluster_size());
   Arena arena(workspace);
   table.items_taken = static_cast<uint32_t*>(arena.take(sizeof(uint32_t)));

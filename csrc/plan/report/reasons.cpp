@@ -42,14 +42,25 @@ std::string why_chosen(const Plan& plan, const Pass& pass) {
   return rules_of(config.family).reason(config, pass.task, plan.gpu);
 }
 
+const char* how_cut(CopyKind kind) {
+  switch (kind) {
+    case CopyKind::Fp8: return "scaled and rounded to fp8";
+    case CopyKind::ScaledFp16: return "scaled to float16, unless their range needs true TF32";
+    case CopyKind::Limbs:
+    case CopyKind::Bf16Pieces:
+    case CopyKind::Fp16Pieces: return "cut into narrower pieces";
+    case CopyKind::None:
+    case CopyKind::Realign:
+    case CopyKind::Gather:
+    case CopyKind::RealForm: break;
+  }
+  return "copied";
+}
+
 void add_copies(const Pass& pass, Clauses& clauses) {
   const Config& config = pass.choice.config();
   const bool cuts = config.facts().always_cuts(pass.task.dtype);
-  clauses.add_if(
-      cuts, config.math == Math::Fp8 ? "the operands are first scaled and rounded to fp8"
-            : config.math == Math::ScaledFp16
-                ? "both operands are first scaled to float16, unless their range needs true TF32"
-                : "both operands are first cut into narrower pieces");
+  clauses.add_if(cuts, "both operands are first ", how_cut(config.facts().cut));
   const bool swapped = pass.problem.transposed;
   clauses.add_if(!cuts && pass.choice.copy_a, swapped ? "b" : "a", " is copied since it ",
                  why_copied(pass.task.a, config));
@@ -69,6 +80,8 @@ void add_schedule(const Pass& pass, const Gpu& gpu, Clauses& clauses) {
   const bool in_workspace = choice.split_k == SplitK::Workspace;
   clauses.add_if(choice.splits > 1, "to fill the GPU, K is split ",
                  in_workspace ? "through the workspace" : "within a block or cluster");
+  clauses.add_if(choice.split_k == SplitK::Cluster, "each cluster has ", choice.cluster_size(),
+                 " blocks");
   clauses.add_if(choice.split_k == SplitK::Stream, "stream-K spreads the last wave over the SMs");
   clauses.add_if(choice.multicast.blocks() > 1, choice.multicast.m, "x", choice.multicast.n,
                  " blocks share their loads");

@@ -53,6 +53,19 @@ Report report(const Plan& plan) {
   return result;
 }
 
+Report report_of_groups(const Plan& plan, const Problem& problem) {
+  const Choice& choice = plan.main.choice;
+  const Config& config = choice.config();
+  return {.kernel = std::string(name_of(config.family)),
+          .config = std::string(config.name),
+          .precision = std::string(name_of(Precision::Ieee)),
+          .shape = {plan.main.groups.count, problem.m, problem.n, problem.k},
+          .tile = {choice.tile_rows(), config.tile.n, config.tile.k},
+          .workspace_bytes = plan.workspace_bytes,
+          .reason = problem.options.kernel ? "forced by the kernel option"
+                                           : "the groups' mean size suits this tile"};
+}
+
 std::vector<ConfigSummary> config_summaries() {
   std::vector<ConfigSummary> summaries;
   for (const Config& config : kConfigs) {

@@ -25,6 +25,9 @@ struct Report {
 
 Report report(const Plan& plan);
 
+/// `problem` has the whole of the ragged dimension.
+Report report_of_groups(const Plan& plan, const Problem& problem);
+
 /// A configuration in words, for tests that must reach each one.
 struct ConfigSummary {
   std::string name;  ///< Accepted as the `kernel` option

@@ -31,9 +31,9 @@ Scale add_cast(Operand& operand, const Pass& pass, Arena& arena, Casts& casts) {
   const int64_t pitch = padded_pitch(pass.choice.config(), k, 1);
   const int64_t spans = ceil_div(k, kCastSpan);
   const int64_t bytes = batch.count() * rows * pitch;
-  const Matrix codes = packed(arena.take(bytes), Dtype::Code8, rows, pitch, batch);
+  const Matrix codes = row_major(arena.take(bytes), Dtype::Code8, rows, pitch, batch);
   void* factors = arena.take(batch.count() * spans * rows * size_of(Dtype::F32));
-  const Matrix scales = packed(factors, Dtype::F32, spans, rows, batch).transposed();
+  const Matrix scales = row_major(factors, Dtype::F32, spans, rows, batch).transposed();
   return read_codes(casts.of[casts.count++] = {operand, k, codes, scales, batch}, operand);
 }
 
@@ -59,7 +59,7 @@ bool leave_to(Casts& earlier, const Cast& cast, Steps& steps) {
       return true;
     }
   }
-  // It can still save a launch.
+  // No operand is shared, but joining the earlier casts still saves a launch.
   if (earlier.count == 0 || earlier.count == Casts::kMost ||
       earlier.of[0].source.matrix.dtype != cast.source.matrix.dtype)
     return false;

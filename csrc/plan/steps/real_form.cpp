@@ -49,7 +49,7 @@ Copy place_copy(CopyKind kind, const Operand& source, int64_t rows, const Proble
   void* data = arena.take(batch.count() * rows * pitch * size_of(Dtype::C64));
   return {.kind = pitch == 0 ? CopyKind::None : kind,
           .source = source,
-          .target = {.matrix = packed(data, Dtype::C64, rows, pitch, batch)},
+          .target = {.matrix = row_major(data, Dtype::C64, rows, pitch, batch)},
           .batch = batch,
           .k = static_cast<int>(problem.k)};
 }
@@ -76,7 +76,7 @@ RealForm real_form(const Pass& pass, void* workspace) {
   form.b_copy = place_copy(CopyKind::RealForm, pass.b, 2 * problem.n, problem, arena);
   if (!has_real_epilogue(problem)) {
     const int64_t bytes = problem.batch.count() * problem.m * problem.n * size_of(Dtype::C64);
-    real.out = packed(arena.take(bytes), Dtype::C64, problem.m, problem.n, problem.batch);
+    real.out = row_major(arena.take(bytes), Dtype::C64, problem.m, problem.n, problem.batch);
     real.epilogue = {};
     form.epilogue = {
         .partials = real.out, .splits = 1, .batch = problem.batch, .output = output_of(problem)};

@@ -72,7 +72,7 @@ void add_products(const Pass& pass, const Matrix& partials, int64_t first, int64
 Reduction add_in_groups(const Matrix& partials, const Matrix& target, int64_t elements,
                         int per_group) {
   const auto as_rows = [&](const Matrix& sums) {
-    return packed(sums.data, sums.dtype, kGroups, elements, {});
+    return row_major(sums.data, sums.dtype, kGroups, elements, {});
   };
   return {.partials = as_rows(partials),
           .splits = per_group,
@@ -119,7 +119,7 @@ Segments cut_into_segments(const Pass& pass, void* workspace) {
   const int64_t length = pass.segment_length;
   const int64_t elements = elements_of(problem);
   const Dtype dtype = accumulator_of(problem.a.dtype);
-  const Matrix partials = packed(workspace, dtype, problem.m, problem.n, problem.batch);
+  const Matrix partials = row_major(workspace, dtype, problem.m, problem.n, problem.batch);
 
   Segments segments{.count = ceil_div(problem.k, length)};
   const int64_t whole = problem.k / length;

@@ -25,7 +25,7 @@ Copy redirect(Operand& operand, const Pass& pass, Arena& arena) {
   const int64_t lines = k_major ? int64_t{operand.rows} * planes : k;
   const int64_t pitch = padded_pitch(config, k_major ? k : operand.rows, size_of(dtype));
   const int64_t bytes = copy.batch.count() * lines * pitch * size_of(dtype);
-  const Matrix target = packed(arena.take(bytes), dtype, lines, pitch, copy.batch);
+  const Matrix target = row_major(arena.take(bytes), dtype, lines, pitch, copy.batch);
   copy.target = operand = {.matrix = k_major ? target : target.transposed(),
                            .rows = operand.rows,
                            .access = {.k_major = k_major},
@@ -37,7 +37,7 @@ void place_ranges(Copy& copy, Arena& arena) {
   const int64_t rows = copy.source.rows;
   copy.ranges =
       static_cast<RowRange*>(arena.take(copy.batch.count() * rows * int64_t{sizeof(RowRange)}));
-  copy.range_stride = packed(nullptr, Dtype::F32, rows, 1, copy.batch).batch_stride;
+  copy.range_stride = row_major(nullptr, Dtype::F32, rows, 1, copy.batch).batch_stride;
 }
 
 }  // namespace
@@ -54,8 +54,8 @@ void add_reduction(const Pass& pass, int splits, Arena& arena, Steps& steps) {
   const Problem& problem = pass.problem;
   const Dtype dtype = accumulator_of(problem.a.dtype);
   const int64_t elements = problem.batch.count() * problem.m * problem.n;
-  const Matrix partials = packed(arena.take(splits * elements * size_of(dtype)), dtype, problem.m,
-                                 problem.n, problem.batch);
+  const Matrix partials = row_major(arena.take(splits * elements * size_of(dtype)), dtype,
+                                    problem.m, problem.n, problem.batch);
   Output& output = steps.gemm.output;
   steps.reduction = {partials, splits, elements, problem.batch, output};
   output = {.m = output.m, .n = output.n, .matrix = partials, .split_stride = elements};

@@ -8,8 +8,8 @@
 
 // The names that a tuning file gives the parts of a Task and of a Choice. This is the only list of
 // them, and a released name never changes. Each function takes its struct apart, so it stops
-// compiling when the struct gains a member. Files exist that lack such a member, so name it in a
-// call to `visit.optional`, which then leaves it at its default.
+// compiling when the struct gains a member. Name a new member in a call to `visit.optional`, which
+// leaves it at its default when a file lacks it.
 namespace tcmm {
 
 constexpr std::string_view name_of(SplitK split_k) {

@@ -18,7 +18,7 @@ from transformers.modeling_utils import load_state_dict
 from transformers.quantizers import HfQuantizer, register_quantization_config, register_quantizer
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
-from torch_tcmm.convert import _stock_class
+from torch_tcmm.linear_layers import stock_class
 from torch_tcmm.quantization.checkpoints.methods import NATIVE, reader_for
 from torch_tcmm.quantization.checkpoints.stored import Stored
 from torch_tcmm.quantization.layer import QuantizedLinear, half_dtype
@@ -87,7 +87,7 @@ class Quantizer(HfQuantizer):  # type: ignore[misc]
                 continue
             key = locate(f"{owner}.weight") or ""
             name = key.removesuffix(".weight")
-            if not key or not _stock_class(model.get_submodule(name)):
+            if not key or not stock_class(model.get_submodule(name)):
                 raise ValueError(
                     f"tcmm: cannot load this checkpoint: {owner}.{marks[0]} belongs to no linear "
                     "layer. Quantized experts, embeddings and scaled activations are not supported"

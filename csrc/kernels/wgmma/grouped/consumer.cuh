@@ -35,7 +35,8 @@ TCMM_DEVICE void consume_groups(const Params& params, const Barriers& barriers, 
                 work.row + (C::kSwaps ? 0 : share),
                 work.col + (C::kSwaps ? share : 0)};
     Warps::multiply(params, barriers, mainloop, store, accum, work, at, wave);
-    // So far the batch has served the bias. A ragged output's map has no dimension for the group.
+    // The bias was indexed by group. An output with a ragged M is indexed by the shifted
+    // coordinates of schedule/grouped.h instead.
     if (params.groups.schedule.ragged() == Ragged::M) at.batch = {{kRaggedExtent, work.end, 0}};
     store.store(accum, at);
   }

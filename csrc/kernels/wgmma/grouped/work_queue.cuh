@@ -43,6 +43,7 @@ class WorkQueue {
     const int rank = lane_index();
     if ((blockIdx.x & (blocks - 1)) != 0) return;
     wait_for_previous_kernel();
+    // The shifts divide, since a grouped product's cluster has at most two blocks.
     const uint32_t clusters = gridDim.x >> (blocks - 1);
     for (uint32_t item = blockIdx.x >> (blocks - 1);;) {
       const GroupedWork work = params_.groups.at(item, rank & (blocks - 1));

@@ -14,10 +14,12 @@ struct Slot {
   InputMap operand;
   int offset;
   int rows;
-  int tile_rows;   ///< From one tile to the next. More than `rows` if the operand is short
-  int sharers;     ///< How many blocks get this tile by multicast; 1 without multicast
-  int rank_step;   ///< The difference in cluster rank between those blocks
-  bool read_once;  ///< No other tile needs it, so it should not stay in L2
+  int tile_rows;     ///< From one tile to the next. More than `rows` if the operand is short
+  int sharers;       ///< How many blocks get this tile by multicast; 1 without multicast
+  int rank_step;     ///< The difference in cluster rank between those blocks
+  bool read_once;    ///< No other tile needs it, so it should not stay in L2
+  int box_rows = 0;  ///< If not 0, it overrides the tallest that would fit
+  bool may_have_edge_map = true;
 };
 
 /// In each set of blocks that get the same tile, assigns the box to block number `owner`, which
@@ -32,22 +34,6 @@ void assign_box(BoxLoad load, int owner, const Slot& slot, int most, Params& par
       fail("internal error: a tile has too many boxes for its producers");
     params.boxes[rank][params.box_count[rank]++] = load;
   }
-}
-
-PerBatchDim<uint8_t> batch_mask_of(const Matrix& matrix) {
-  PerBatchDim<uint8_t> mask{};
-  for (int dim = 0; dim < kBatchDims; ++dim) mask[dim] = matrix.batch_stride[dim] == 0 ? 0 : 1;
-  return mask;
-}
-
-CUtensorMap map_of_rows(const Matrix& matrix, const Batch& batch, const Pass& pass) {
-  const Config& config = pass.choice.config();
-  const int columns = store_box_columns(config.output_columns(), size_of(matrix.dtype));
-  const int rows = config.store == Store::Transposing ? kSwappedRowStep : kStoreBoxRows;
-  // TMA stores whole chunks, and the rows of Exponentials are padded for it.
-  const int64_t n =
-      round_up(pass.problem.n, pass.task.output.exponentiates ? kLineAlignment / 2 : 1);
-  return make_tensor_map(matrix, batch, {n, pass.problem.m, matrix.row_stride, columns, rows});
 }
 
 /// Replaces B's map with one for each of the joined weights. No tile straddles two of them.
@@ -75,7 +61,7 @@ void describe_load(const Operand& operand, const Slot& slot, const Pass& pass, P
   const bool k_major = operand.access.k_major;
   const bool of_a = slot.operand == kOperandA;
   BoxShape box = box_shape(config, slot.rows, k_major, slot.sharers);
-  if (of_a && config.fits_groups()) box.rows = params.fitted_box_rows;
+  if (slot.box_rows > 0) box.rows = slot.box_rows;
   const int64_t rows = int64_t{operand.rows} * config.facts().planes(problem.a.dtype);
   MapShape shape = k_major ? MapShape{problem.k, rows, operand.pitch(), box.k, box.rows}
                            : MapShape{rows,     problem.k, operand.pitch(),
@@ -90,8 +76,7 @@ void describe_load(const Operand& operand, const Slot& slot, const Pass& pass, P
   Edge& edge = params.edges[of_a ? 0 : 1];
   edge.first_row = (operand.rows - 1) / slot.tile_rows * slot.tile_rows;
   const int inside = operand.rows - edge.first_row;
-  const bool has_edge_map =
-      k_major && inside < slot.rows && (of_a || !problem.gated) && !config.grouped;
+  const bool has_edge_map = k_major && inside < slot.rows && slot.may_have_edge_map;
   const InputMap edge_map = of_a ? kEdgeOfA : kEdgeOfB;
   const int edge_rows = std::max(inside % box.rows, 1);
   if (has_edge_map) {
@@ -123,17 +108,18 @@ void describe_load(const Operand& operand, const Slot& slot, const Pass& pass, P
   }
 }
 
-void describe_slope(const Pass& pass, Params& params) {
-  const auto map_like_output = [&](const void* data) {
-    Matrix matrix = pass.problem.out;
-    matrix.data = const_cast<void*>(data);
-    return map_of_rows(matrix, pass.problem.batch, pass);
-  };
-  params.tile_input.present = true;
-  params.input_maps[kTileInput] = map_like_output(pass.slope.z);
-  if (pass.slope.up == nullptr) return;
-  params.output_maps[kSavedUp] = map_like_output(pass.slope.up);
-  params.output_maps[kUpGradient] = map_like_output(pass.slope.up_grad);
+void fit_to_groups(const Pass& pass, int fitted_box_rows, Slot& a, Slot& b) {
+  // The task's M is the mean group's. Only if it is this small do most groups read B just once.
+  constexpr int64_t kRowsOfOneTile = 32;
+  const Task& task = pass.task;
+  b.read_once = task.m <= kRowsOfOneTile && task.b_matrices == task.matrices;
+  a.may_have_edge_map = b.may_have_edge_map = false;
+  if (pass.choice.config().fits_groups()) a.box_rows = fitted_box_rows;
+  if (pass.groups.ragged == Ragged::M) return;
+  // Boxes that lie wholly outside a narrow operand are not loaded.
+  for (const auto& [slot, inside] : {std::pair(&a, task.m), {&b, task.n}})
+    slot->rows = static_cast<int>(
+        std::min<int64_t>(slot->rows, round_up(inside, major_box_rows(slot->rows))));
 }
 
 }  // namespace
@@ -144,29 +130,22 @@ void describe_loads(const Pass& pass, const Operand& up, const SharedLayout& lay
   const Task& task = pass.task;
   const Config& config = pass.choice.config();
   const Multicast multicast = pass.choice.multicast;
-  // A grouped task has the mean group's rows, which must be few for most groups to be one tile.
-  const int64_t rows_of_one_tile = config.grouped ? 32 : pass.choice.tile_rows();
-  // With a ragged K there are no edge maps, so a narrow operand leaves out its boxes of zeros.
-  const auto loaded_rows = [&](int rows, int64_t inside) {
-    const bool ragged_k = config.grouped && pass.groups.ragged == Ragged::K;
-    return ragged_k
-               ? static_cast<int>(std::min<int64_t>(rows, round_up(inside, major_box_rows(rows))))
-               : rows;
-  };
-  const Slot a{.operand = kOperandA,
-               .offset = 0,
-               .rows = loaded_rows(layout.a_rows, task.m),
-               .tile_rows = pass.choice.tile_rows(),
-               .sharers = multicast.n,
-               .rank_step = 1,
-               .read_once = task.n <= config.output_columns() && task.a_matrices == task.matrices};
+  Slot a{.operand = kOperandA,
+         .offset = 0,
+         .rows = layout.a_rows,
+         .tile_rows = pass.choice.tile_rows(),
+         .sharers = multicast.n,
+         .rank_step = 1,
+         .read_once = task.n <= config.output_columns() && task.a_matrices == task.matrices};
   Slot b{.operand = kOperandB,
          .offset = params.b_offset,
-         .rows = loaded_rows(config.output_columns(), task.n),
+         .rows = config.output_columns(),
          .tile_rows = config.output_columns(),
          .sharers = multicast.m,
          .rank_step = multicast.n,
-         .read_once = task.m <= rows_of_one_tile && task.b_matrices == task.matrices};
+         .read_once = task.m <= a.tile_rows && task.b_matrices == task.matrices,
+         .may_have_edge_map = !problem.gated};
+  if (config.grouped) fit_to_groups(pass, params.fitted_box_rows, a, b);
   describe_load(params.gemm.b, b, pass, params);
   describe_load(params.gemm.a, a, pass, params);
   if (!problem.gated) return;
@@ -190,33 +169,6 @@ void describe_packed_loads(const Pass& pass, Params& params) {
   params.weight_policy = is_read_once ? kEvictFirst : kEvictNormally;
   params.prefetched_tiles =
       static_cast<int>(kPrefetchedBytes / pass.packed.parts[0].code_bytes(tile.k));
-}
-
-void describe_stores(const Pass& pass, Params& params) {
-  const Problem& problem = pass.problem;
-  if (pass.choice.split_k == SplitK::Workspace) {
-    Matrix partials = params.gemm.output.matrix;
-    partials.batch_stride[0] = params.gemm.output.split_stride;
-    params.output_maps[kOut] = map_of_rows(partials, {{{pass.choice.splits, 1, 1}}}, pass);
-    return;
-  }
-  const auto describe = [&](const Matrix& matrix, OutputMap map) {
-    if (matrix.present()) params.output_maps[map] = map_of_rows(matrix, problem.batch, pass);
-  };
-  describe(problem.out, kOut);
-  describe(problem.epilogue.preactivation, kPreactivation);
-  describe(problem.up_product, kUpProduct);
-  if (!pass.task.output.reads_matrix) return;
-  if (pass.task.output.slopes) return describe_slope(pass, params);
-
-  const Epilogue& epilogue = problem.epilogue;
-  const bool adds_residual = epilogue.residual.present();
-  const Matrix& input = adds_residual ? epilogue.residual : epilogue.addend;
-  params.input_maps[kTileInput] = map_of_rows(input, problem.batch, pass);
-  params.tile_input = {.present = true,
-                       .dtype = input.dtype,
-                       .batch_mask = batch_mask_of(input),
-                       .factor = adds_residual ? 1 : epilogue.beta.narrow};
 }
 
 }  // namespace tcmm::wgmma

@@ -3,7 +3,7 @@
 #include "kernels/wgmma/params.h"
 #include "plan/families/wgmma/geometry.h"
 
-// Fills in the TMA part of a launch's Params: the tensor maps and the boxes.
+// Fills in what a launch's producers load by TMA: the tensor maps and the boxes.
 namespace tcmm::wgmma {
 
 /// Makes the operands' tensor maps, and gives each block of a cluster its boxes of a stage.
@@ -12,8 +12,5 @@ void describe_loads(const Pass& pass, const Operand& up, const SharedLayout& lay
 
 /// The same for a packed weight, which needs no map.
 void describe_packed_loads(const Pass& pass, Params& params);
-
-/// Makes the outputs' tensor maps.
-void describe_stores(const Pass& pass, Params& params);
 
 }  // namespace tcmm::wgmma

@@ -1,5 +1,6 @@
 #include "kernels/wgmma/host/boxes.h"
 #include "kernels/wgmma/host/selection.h"
+#include "kernels/wgmma/host/stores.h"
 #include "kernels/wgmma/wgmma.h"
 
 namespace tcmm::wgmma {
@@ -57,7 +58,7 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
                   .threads = threads(choice.config()),
                   .shared_bytes = shared_budget(queue.gpu, choice.blocks_per_sm),
                   .cluster_size = choice.cluster_size(),
-                  // Early blocks land wherever SMs fall free, which would scatter the squares.
+                  // Early blocks land wherever SMs fall free, which would break up the 4x4 groups.
                   .may_start_early = !choice.blocked_raster};
   tcmm::launch(select_kernel(choice, params), grid, params, queue);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "core/error.h"
 #include "kernels/variant.h"
@@ -42,7 +43,7 @@ int loop_variant(const Pass& pass, const Steps& steps) {
     const PackedWeight& weight = pass.packed.parts[0];
     const bool has_long_groups = weight.format == WeightFormat::Int4 &&
                                  config.tile.k == kLongGroup &&
-                                 kLongGroup >> weight.group_bits <= 1;
+                                 weight.group_bits >= std::countr_zero<unsigned>(kLongGroup);
     return packed_variant(weight.format, has_long_groups, dtype == Dtype::BF16);
   }
   return is_integer(dtype) ? int{dtype == Dtype::I8} : variant_of(steps.gemm);

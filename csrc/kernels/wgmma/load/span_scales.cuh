@@ -94,7 +94,7 @@ template <class C>
 TCMM_DEVICE void load_scales(const Params& params, Ring ring) {
   const Gemm& gemm = params.gemm;
   Barriers::wait_until_ready(params.multicast_blocks);
-  if constexpr (!C::kHasOneSum && C::kLoops != loop(kAfterSumLoop)) {
+  if constexpr (!C::kHasOneAccumulatorSet && C::kLoops != loop(kAfterSumLoop)) {
     if (params.scales.scaling == Scaling::AfterSum) return;
     wait_for_previous_kernel();
     for (uint32_t item = blockIdx.x; item < gemm.stream.items(); item = item_after<C>(gemm, item))

@@ -22,7 +22,8 @@ class BoxCursor {
   TCMM_DEVICE BoxCursor(const Params& params, const BoxLoad& load, const Work& work,
                         const BatchIndex& batch, int a_plane, int b_plane)
       : load_(load) {
-    if constexpr (C::kClusterSplitK) load_.receivers <<= first_multicast_rank(params.multicast_blocks);
+    if constexpr (C::kClusterSplitK)
+      load_.receivers <<= first_multicast_rank(params.multicast_blocks);
     const bool of_a = load.operand == kOperandA;
     const int tile_row = of_a ? work.row : work.col;
     const bool at_edge = tile_row >= params.edges[of_a ? 0 : 1].first_row;

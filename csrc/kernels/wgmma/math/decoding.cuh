@@ -70,9 +70,9 @@ class Mainloop<Math::Decoding, C> {
   TCMM_DEVICE Mainloop(const Params& params, uint32_t shared, int /*warpgroup_row*/)
       : params_(params), ring_(shared, params) {}
 
-  template <class Store>
+  template <class StoreHooks>
   TCMM_DEVICE void multiply(Accumulators& accum, int k_tiles, const BatchIndex& /*batch*/,
-                            Store store) {
+                            StoreHooks store) {
     store.prepare();
 #pragma unroll
     for (int i = 0; i < C::kTileM / 2; ++i) accum[0][i] = 0;

@@ -33,9 +33,9 @@ class Mainloop<Math::Fp8, C> {
     sweep(0, 0);
   }
 
-  template <class Store>
+  template <class StoreHooks>
   TCMM_DEVICE void multiply(Accumulators& totals, int k_tiles, const BatchIndex& /*batch*/,
-                            Store store) {
+                            StoreHooks store) {
     store.prepare();
     const Scaling scaling = params_.scales.scaling;
     if constexpr (kAfterSum) {
@@ -51,8 +51,8 @@ class Mainloop<Math::Fp8, C> {
 
   /// For a kernel that defers its stores. `meanwhile` runs once the tensor cores have started on
   /// this tile, while `totals` still holds the last one. It returns where this one lies.
-  template <class Work>
-  TCMM_DEVICE void multiply_around(Accumulators& totals, Work meanwhile) {
+  template <class Callback>
+  TCMM_DEVICE void multiply_around(Accumulators& totals, Callback meanwhile) {
     constexpr Scaling kScaling = kAfterSum ? Scaling::AfterSum
                                  : kBlocks ? Scaling::Blocks
                                            : Scaling::Lines;
@@ -75,8 +75,8 @@ class Mainloop<Math::Fp8, C> {
   /// Only precision="fp8" has an activation, and it always casts to e4m3 with Scaling::Lines.
   static constexpr Features kLoops = C::kStore == Store::Linear ? C::kLoops : loop(kCastLoop);
   static constexpr bool kAfterSum = kLoops & loop(kAfterSumLoop);
-  static constexpr bool kBlocks = (kLoops & loop(kBlocksLoop)) && !C::kHasOneSum;
-  static constexpr bool kLines = (kLoops & loop(kCastLoop)) && !C::kHasOneSum;
+  static constexpr bool kBlocks = (kLoops & loop(kBlocksLoop)) && !C::kHasOneAccumulatorSet;
+  static constexpr bool kLines = (kLoops & loop(kCastLoop)) && !C::kHasOneAccumulatorSet;
   static constexpr bool kTakesE5m2 = kLoops & loop(kE5m2Loop);
   static constexpr bool kTakesAnyCodes = kLoops & loop(kOtherCodesLoop);
 
@@ -85,15 +85,15 @@ class Mainloop<Math::Fp8, C> {
     for (int i = 0; i < C::kTileN / 2; ++i) totals[i] = 0;
   }
 
-  template <class Store>
-  TCMM_DEVICE void sum_and_scale(Accumulators& totals, int k_tiles, Store store) {
+  template <class StoreHooks>
+  TCMM_DEVICE void sum_and_scale(Accumulators& totals, int k_tiles, StoreHooks store) {
     line_scales_.fetch(params_, store.at);
     sum<Scaling::AfterSum>(totals[0], k_tiles, store);
     scale(totals);
   }
 
-  template <Scaling kScaling, class Store>
-  TCMM_DEVICE void sum(Totals& totals, int k_tiles, Store store) {
+  template <Scaling kScaling, class StoreHooks>
+  TCMM_DEVICE void sum(Totals& totals, int k_tiles, StoreHooks store) {
     clear(totals);
     const int span_bits = params_.scales.span_bits;
     const int end = store.k_begin + k_tiles;
@@ -158,9 +158,9 @@ class Mainloop<Math::Fp8Fast, C> : public PlainMainloop<C, IssueFp8> {
   TCMM_DEVICE Mainloop(const Params& params, uint32_t shared, int warpgroup_row)
       : Plain(params, shared, warpgroup_row), params_(params) {}
 
-  template <class Store>
+  template <class StoreHooks>
   TCMM_DEVICE void multiply(typename C::Accumulators& accum, int k_tiles, const BatchIndex& batch,
-                            Store store) {
+                            StoreHooks store) {
     LineScales<C> scales;
     scales.fetch(params_, store.at);
     Plain::multiply(accum, k_tiles, batch, store);

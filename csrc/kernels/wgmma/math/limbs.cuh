@@ -27,9 +27,9 @@ class Mainloop<kMath, C> {
 
   /// For 32-bit accumulators. Horner's rule shifts them by a byte between weights, so no second set
   /// is needed.
-  template <class Busy>
+  template <class StoreHooks>
   TCMM_DEVICE void multiply(uint32_t (&accum)[1][C::kTileN / 2], int k_tiles,
-                            const BatchIndex& /*batch*/, Busy /*store*/) {
+                            const BatchIndex& /*batch*/, StoreHooks /*store*/) {
     for (int weight = params_.limbs - 1;; --weight) {
       pin_all(accum);
       visit_bits<1>(params_.variant, [&](auto is_signed) {
@@ -44,9 +44,9 @@ class Mainloop<kMath, C> {
   }
 
   /// wgmma has only 32-bit accumulators, so each run of stages is added to the 64-bit ones.
-  template <class Busy>
+  template <class StoreHooks>
   TCMM_DEVICE void multiply(uint64_t (&accum)[1][C::kTileN / 2], int k_tiles,
-                            const BatchIndex& /*batch*/, Busy /*store*/) {
+                            const BatchIndex& /*batch*/, StoreHooks /*store*/) {
     // Each term is at most 255^2, so this many stages cannot overflow 32 bits.
     constexpr int kSafeStages = 0xffffffffu / (255 * 255 * C::kTileK);
     uint32_t run[1][C::kTileN / 2] = {};

@@ -36,7 +36,8 @@ class LineScales {
     fetch(at, of(params.scales.a, params.gemm.output.m), of(params.scales.b, params.gemm.output.n));
   }
 
-  /// Applies those. One factor for all columns joins the rows', which saves the shuffles.
+  /// Applies the fetched scales. If B has only one, it is folded into the rows', which saves the
+  /// shuffles.
   TCMM_DEVICE void apply(const Params& params, typename C::Accumulators& accum) const {
     if (params.scales.b_varies) return apply(accum);
     const float factors[] = {multiply(rows_[0], columns_[0]), multiply(rows_[1], columns_[0])};

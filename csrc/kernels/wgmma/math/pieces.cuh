@@ -24,9 +24,9 @@ class Mainloop<kMath, C> {
     sweep(0, 0);
   }
 
-  template <class Busy>
+  template <class StoreHooks>
   TCMM_DEVICE void multiply(Accumulators& accum, int k_tiles, const BatchIndex& /*batch*/,
-                            Busy /*after_first_issue*/) {
+                            StoreHooks /*store*/) {
     params_.batch_invariant ? multiply_symmetrically(accum, k_tiles)
                             : multiply_overlapped(accum, k_tiles);
   }

@@ -26,9 +26,9 @@ class PlainMainloop {
   /// The store's `prepare` runs after the first K tiles have been issued, and its `prefetch` before
   /// the last ones, so that both overlap the multiplication. A block's first tile follows no
   /// stores, so there they may run while its first loads are in flight.
-  template <class Store>
+  template <class StoreHooks>
   TCMM_DEVICE void multiply(Accumulators& accum, int k_tiles, const BatchIndex& batch,
-                            Store store) {
+                            StoreHooks store) {
     stages_.begin_tile(batch);
     pin_all(accum);
     int opening = min(k_tiles, kOpeningTiles);

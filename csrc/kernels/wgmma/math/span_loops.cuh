@@ -17,7 +17,7 @@ class SpanLoop {
   /// Adds `count` K tiles from `begin` to the totals. Unless `kLongSpans`, each is a span.
   template <bool kLongSpans>
   TCMM_DEVICE void run(int begin, int count) {
-    if constexpr (C::kHasOneSum) {
+    if constexpr (C::kHasOneAccumulatorSet) {
       tile_by_tile(count);
     } else {
       next_tile_ = begin;
@@ -28,8 +28,8 @@ class SpanLoop {
 
   /// The same for all of K, which is at least two K tiles. `meanwhile` runs with those two in
   /// flight, and until it returns the totals are its own.
-  template <bool kLongSpans, class Work>
-  TCMM_DEVICE void run_around(int count, Work meanwhile) {
+  template <bool kLongSpans, class Callback>
+  TCMM_DEVICE void run_around(int count, Callback meanwhile) {
     start(kLongSpans ? even_ : odd_);
     if constexpr (kLongSpans) {
       issue_next(even_, true);

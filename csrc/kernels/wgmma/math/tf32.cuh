@@ -41,9 +41,9 @@ class Mainloop<Math::Tf32, C> : public PlainMainloop<C, IssueTf32> {
   /// Tensor cores truncate as they add, so a sum of one sign falls short in proportion to its
   /// length. cuBLAS keeps its sums short by splitting K where we take a small tile instead. Such a
   /// tile therefore sums K in spans, and adds those with proper rounding.
-  template <class Store>
+  template <class StoreHooks>
   TCMM_DEVICE void multiply(Accumulators& accum, int k_tiles, const BatchIndex& batch,
-                            Store store) {
+                            StoreHooks store) {
     if constexpr (C::kSumsInSpans) {
       const bool has_spans = k_tiles > kSpan && !params_.batch_invariant;
       Accumulators totals = {};
@@ -78,7 +78,7 @@ class Mainloop<Math::Tf32, C> : public PlainMainloop<C, IssueTf32> {
 };
 
 /// The store undoes the scales.
-struct IssueScaled {
+struct IssueScaledFp16 {
   template <class C>
   static TCMM_DEVICE void run(const Params& /*params*/, StageReader<C>& stages,
                               typename C::Accumulators& accum, int k_tiles, bool continues) {
@@ -87,8 +87,8 @@ struct IssueScaled {
 };
 
 template <class C>
-class Mainloop<Math::ScaledFp16, C> : public PlainMainloop<C, IssueScaled> {
-  using PlainMainloop<C, IssueScaled>::PlainMainloop;
+class Mainloop<Math::ScaledFp16, C> : public PlainMainloop<C, IssueScaledFp16> {
+  using PlainMainloop<C, IssueScaledFp16>::PlainMainloop;
 };
 
 }  // namespace tcmm::wgmma

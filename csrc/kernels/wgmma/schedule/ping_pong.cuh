@@ -28,7 +28,7 @@ struct WarpSchedule<KernelSchedule::PingPong, C> {
     // differ, and their consumer skips each tile itself.
     if (!C::kGrouped && wave > 0) mainloop.skip(work.k_tiles);
     store.prepare(at);
-    if constexpr (C::kStore == Store::Linear) {
+    if constexpr (C::kTakesTileInput) {
       if (C::has_tile_input(params)) store.prefetch(at);
     }
     wait_for_tensor_cores(barriers, wave);

@@ -24,9 +24,8 @@ class TileStore<Store::Transposing, C> {
 
   TCMM_DEVICE void store(typename C::Accumulators& accum, const Position& at) {
     if (C::writes_floats(params_)) return store_as<float>(accum[0], at);
-    // The upper four variants are bfloat16's.
-    const bool bfloat =
-        (C::kLoops & 0x0f) == 0 || ((C::kLoops & 0xf0) != 0 && output_.matrix.dtype == Dtype::BF16);
+    const bool bfloat = (C::kLoops & kFloat16Loops) == 0 ||
+                        ((C::kLoops & ~kFloat16Loops) != 0 && output_.matrix.dtype == Dtype::BF16);
     bfloat ? store_as<__nv_bfloat16>(accum[0], at) : store_as<__half>(accum[0], at);
   }
 

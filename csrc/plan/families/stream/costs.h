@@ -7,19 +7,19 @@ namespace tcmm::stream {
 
 /// An "extra" is a fraction of the time that it adds to.
 struct Costs {
-  double dram = 2.037;               ///< The DRAM time, as a multiple of the common one
+  double dram = 2.015;               ///< The DRAM time, as a multiple of the common one
   double sm_read = 5.278;            ///< For each megabyte that one SM loads
-  double short_run_dram = 0.08538;   ///< Extra DRAM time for each further piece of a cache line
-  double short_run_step = 0.03348;   ///< Extra SM time of a step, for the same
-  double short_row_dram = 0.04575;   ///< Extra DRAM time for each further piece of a DRAM page
-  double element_step = 0.04804;     ///< Extra SM time of a step that cannot load vectors
-  double half_latency = 0.01216;     ///< Extra latency of a step that stages half precision
-  double join = 0.03989;             ///< For each halving of the threads that split K
-  double serial_join = 0.005573;     ///< For each slice that a thread of the narrow kernel adds up
-  double staged_element = 0.008422;  ///< For each element that one of its threads stages in a step
+  double short_run_dram = 0.0849;   ///< Extra DRAM time for each further piece of a cache line
+  double short_run_step = 0.01795;   ///< Extra SM time of a step, for the same
+  double short_row_dram = 0.05097;   ///< Extra DRAM time for each further piece of a DRAM page
+  double element_step = 0.0371;     ///< Extra SM time of a step that cannot load vectors
+  double half_latency = 0.01163;     ///< Extra latency of a step that stages half precision
+  double join = 0.03371;             ///< For each halving of the threads that split K
+  double serial_join = 0.005184;     ///< For each slice that a thread of the narrow kernel adds up
+  double staged_element = 0.01209;  ///< For each element that one of its threads stages in a step
   double cluster = 0.4;              ///< To add up the splits of K in a cluster
   double cluster_rank = 0.03;        ///< For each block of that cluster
-  double reduction = 0.7625;         ///< The time of the reduction, as a multiple of the common one
+  double reduction = 0.7465;         ///< The time of the reduction, as a multiple of the common one
 };
 
 /// A step is one iteration of the loop over K. Its loads are all in flight together.
@@ -33,21 +33,21 @@ struct ConfigCosts {
 
 // clang-format off
 constexpr PerConfig<ConfigCosts, in_family<Family::Stream>> kConfigCosts{{
-    {"stream_dot", {0.8098, 0.4912, 0.7478, 0.08151, 0.1051}},
-    {"stream_dot_f64", {0.1309, 0.3365, 0.6624, 0.1259, 0.9224}},
-    {"stream_narrow_1", {1.244, 0.2398, 1.403, 0.1394, 0.04088}},
-    {"stream_narrow_4", {2.069, 0.3346, 1.064, 0.4807, 0.08873}},
-    {"stream_narrow_8", {0.1725, 0.3551, 2.118, 1.653, 0.9558}},
-    {"stream_narrow_1_f64", {1.417, 0.1589, 0.8646, 0.1457, 0.05996}},
-    {"stream_narrow_8_f64", {0.2213, 0.6816, 1.838, 1.111, 2.029}},
-    {"stream_outer_16x1", {1.027, 0.7692, 1.358, 0.1196, 0.1214}},
-    {"stream_outer_8x4", {2.263, 1.117, 0.6111, 0.2254, 0.193}},
-    {"stream_outer_8x4_f64", {1.728, 1.066, 1.805, 0.1665, 0.543}},
-    {"stream_mma_32x8", {1.083, 0.3529, 0.72, 0.1137, 0.06196}},
-    {"stream_mma_8x32", {1.204, 0.2605, 1.059, 0.2889, 0.3568}},
-    {"stream_mma_32x16", {1.393, 0.4457, 1.009, 0.3111, 0.2359}},
-    {"stream_mma_16x32", {1.866, 0.4877, 0.9143, 0.2224, 0.2144}},
-    {"stream_mma_32x32", {0.7565, 0.2731, 1.005, 0.2336, 1.794}},
+    {"stream_dot", {0.8937, 0.4567, 0.7045, 0.1311, 0.08559}},
+    {"stream_dot_f64", {0.1363, 0.331, 0.6304, 0.1231, 0.9482}},
+    {"stream_narrow_1", {1.304, 0.2522, 1.474, 0.1446, 0.03936}},
+    {"stream_narrow_4", {1.896, 0.3563, 1.498, 0.41, 0.0766}},
+    {"stream_narrow_8", {0.1703, 0.4139, 2.133, 1.631, 0.931}},
+    {"stream_narrow_1_f64", {1.396, 0.184, 0.8276, 0.1401, 0.05924}},
+    {"stream_narrow_8_f64", {0.2209, 0.6821, 1.78, 1.019, 1.983}},
+    {"stream_outer_16x1", {1.042, 0.7629, 1.445, 0.138, 0.1206}},
+    {"stream_outer_8x4", {2.264, 1.075, 0.6217, 0.2818, 0.1934}},
+    {"stream_outer_8x4_f64", {1.794, 1.024, 1.607, 0.1664, 0.524}},
+    {"stream_mma_32x8", {1.114, 0.3358, 0.7026, 0.1128, 0.06194}},
+    {"stream_mma_8x32", {1.188, 0.2554, 1.062, 0.2862, 0.3136}},
+    {"stream_mma_32x16", {1.415, 0.4694, 0.9939, 0.3122, 0.219}},
+    {"stream_mma_16x32", {1.775, 0.5053, 0.9201, 0.2255, 0.2128}},
+    {"stream_mma_32x32", {0.6793, 0.2745, 1.006, 0.2341, 1.852}},
 }};
 // clang-format on
 

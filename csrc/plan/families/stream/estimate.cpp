@@ -90,9 +90,11 @@ double estimate_microseconds(const Candidate& candidate) {
   const int slices = slices_of(task, choice);
   const double joining =
       is_narrow(config) ? waves * slices * shared.serial_join : std::log2(slices) * shared.join;
-  const double in_cluster =
-      choice.split_k == SplitK::Cluster ? waves * (shared.cluster + splits * shared.cluster_rank) : 0;
-  return costs.start_up + joining + in_cluster + candidate.workspace_reduction() * shared.reduction +
+  const double in_cluster = choice.split_k == SplitK::Cluster
+                                ? waves * (shared.cluster + splits * shared.cluster_rank)
+                                : 0;
+  return costs.start_up + joining + in_cluster +
+         candidate.workspace_reduction() * shared.reduction +
          slowest({dram, per_sm * megabytes * shared.sm_read,
                   per_sm * (work.steps * step + costs.finish),
                   waves * (work.steps * step_latency + costs.finish_latency)});

@@ -16,7 +16,7 @@ constexpr int64_t kLongestShortK = 32;
 
 /// Splits K among enough blocks to fill the GPU, or a part of it.
 void add_splits_through_workspace(const Task& task, const Gpu& gpu, const Choice& plain,
-                      std::vector<Choice>& choices) {
+                                  std::vector<Choice>& choices) {
   const Choice split = plain.split(2, SplitK::Workspace);
   const int64_t blocks = blocks_per_split(task, split);
   const int64_t step = int64_t{terms_at_once(task, plain.config())} * slices_of(task, split);
@@ -42,7 +42,8 @@ void add_splits_in_cluster(const Task& task, const Gpu& gpu, const Choice& plain
   for (int splits = 2; splits <= gpu.largest_cluster; splits *= 2) {
     const Choice split = plain.split(splits, SplitK::Cluster);
     const int64_t step = int64_t{plain.config().tile.k} * slices_of(task, split);
-    const bool fits = blocks_per_split(task, split) * splits <= 2 * plain.blocks_per_sm * gpu.sm_count;
+    const bool fits =
+        blocks_per_split(task, split) * splits <= 2 * plain.blocks_per_sm * gpu.sm_count;
     if (fits && task.k > splits / 2 * step) choices.push_back(split);
   }
 }

@@ -6,11 +6,11 @@
 namespace tcmm::tiny {
 
 struct Costs {
-  double slab_dram = 2.064;       ///< The slab kernel's DRAM time, as a multiple of the common one
-  double slab_starved = 0.1777;   ///< Added to that for each 256 bytes of slab that a thread has
-  double direct_dram = 2.032;     ///< The multiple for the direct kernel
-  double scattered_load = 0.409;  ///< Each further cache line of a load, relative to the first
-  double slice_join = 0.05534;    ///< For each halving of the threads that split K
+  double slab_dram = 1.97;       ///< The slab kernel's DRAM time, as a multiple of the common one
+  double slab_starved = 0.1842;   ///< Added to that for each 256 bytes of slab that a thread has
+  double direct_dram = 2.011;     ///< The multiple for the direct kernel
+  double scattered_load = 0.478;  ///< Each further cache line of a load, relative to the first
+  double slice_join = 0.03865;    ///< For each halving of the threads that split K
 };
 
 struct SlabCosts {
@@ -39,16 +39,16 @@ constexpr bool reads_directly(const Config& config) {
 
 // clang-format off
 constexpr PerConfig<SlabCosts, copies_slabs> kSlabCosts{{
-    {"tiny_f32", {2.192, 0.01911, 0.1053, 0.002796, 0.3}},
-    {"tiny_f64", {2.729, 0.01778, 0.07762, 0.09576, 0.3}},
+    {"tiny_f32", {2.537, 0.01964, 0.1002, 0.002716, 0.3}},
+    {"tiny_f64", {2.765, 0.01775, 0.07541, 0.09577, 0.3}},
     {"tiny_c64", {1.619, 0.0321, 0.03008, 0.2351, 0.3}},
     {"tiny_c128", {1.619, 0.0642, 0.06016, 0.4702, 0.6}},
 }};
 
 constexpr PerConfig<DirectCosts, reads_directly> kDirectCosts{{
-    {"tiny_direct_1", {0.5138, 0.007488, 0.4942, 4.191e-05, 0.2586, 0.02823}},
-    {"tiny_direct_4", {0.9324, 0.003928, 0.316, 0.00192, 0.2599, 0.3042}},
-    {"tiny_direct_f64", {1.233, 0.002958, 0.5294, 0.001419, 0.1567, 0.8093}},
+    {"tiny_direct_1", {0.4151, 0.00677, 0.6613, 4.19e-05, 0.2742, 0.02437}},
+    {"tiny_direct_4", {0.9767, 0.004529, 0.3043, 0.00181, 0.2877, 0.4575}},
+    {"tiny_direct_f64", {1.251, 0.00244, 0.5148, 0.001421, 0.1841, 0.7734}},
     {"tiny_direct_c64", {0.9753, 0.007103, 0.483, 0.001367, 0.2422, 0.05}},
     {"tiny_direct_c128", {0.9753, 0.01421, 0.483, 0.001367, 0.2422, 0.05}},
 }};

@@ -14,7 +14,7 @@ Bound bound_of(const Candidate& plain) {
   const double general = own.general_store * std::min(1.0, product(task.n) / config.tile.n);
   const double fast =
       own.register_store * (can_defer_stores(config) ? std::min(costs.deferred_store, 1.0) : 1);
-  const double store = config.swaps()                   ? 0
+  const double store = config.has_fitted_height()       ? 0
                        : config.store == Store::General ? general
                                                         : std::min(general, fast);
   // Each block of a cluster sends at least half of its tile to the others.

@@ -45,7 +45,7 @@ void add_splits(const Task& task, const Gpu& gpu, const Choice& unsplit,
 /// Gives a swapped tile the least height that needs no more waves than the tallest does, plus
 /// `extra_waves`.
 void fit_rows(const Task& task, const Gpu& gpu, int extra_waves, Choice& choice) {
-  if (!choice.config().swaps()) return;
+  if (!choice.config().has_fitted_height()) return;
   choice.rows = 0;
   const Schedule::Shape tallest = schedule_shape(task, choice);
   const int64_t sms = usable_sms(choice, gpu);
@@ -129,7 +129,7 @@ void add_swapped(const Task& task, const Gpu& gpu, Choice choice, std::vector<Ch
 void add_variants(const Task& task, const Gpu& gpu, Choice plain, std::vector<Choice>& choices) {
   if (const auto& forced = task.options.kernel; forced && forced->multicast)
     return add_forced_multicast(task, gpu, plain, *forced->multicast, choices);
-  if (plain.config().swaps()) return add_swapped(task, gpu, plain, choices);
+  if (plain.config().has_fitted_height()) return add_swapped(task, gpu, plain, choices);
 
   const int64_t tiles = work_items(task, plain);
   // If several blocks fitted on an SM, the GPU would still spread them over all SMs, including the

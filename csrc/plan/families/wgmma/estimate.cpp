@@ -52,7 +52,7 @@ class Estimate : Candidate {
 
   /// The tile's time as a share of the configuration's tallest.
   double height() const {
-    if (!config.swaps()) return 1;
+    if (!config.has_fitted_height()) return 1;
     return (choice.tile_rows() + costs_.swapped_overhead) /
            (config.tile.m + costs_.swapped_overhead);
   }
@@ -149,7 +149,8 @@ class Estimate : Candidate {
   bool defers_stores() const {
     return can_defer_stores(config) && choice.split_k == SplitK::None && task.k > config.tile.k &&
            store_path(task, choice) == StorePath::Tma && !task.has_other_codes &&
-           (is_half(task.dtype) || (task.scaling != Scaling::Lines && is_half(task.out_dtype)));
+           (is_half(task.dtype) || (task.scaling != Scaling::Lines && is_half(task.out_dtype) &&
+                                    !task.output.reads_matrix));
   }
 
   double store() const {

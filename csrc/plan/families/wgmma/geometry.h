@@ -145,7 +145,7 @@ inline SharedLayout shared_layout(const Task& task, const Choice& choice, const 
 /// partial sums. A swapped tile is stored by whole warpgroups, and splits are joined by warps.
 constexpr bool can_split_k(const Config& config) {
   return config.schedule == KernelSchedule::Cooperative && config.store != Store::Gating &&
-         !config.swaps() && !config.grouped;
+         !config.has_fitted_height() && !config.grouped;
 }
 
 /// Blocks send one another 32-bit accumulators.
@@ -161,7 +161,7 @@ constexpr bool can_stream_k(const Config& config) {
          config.tile.m * config.tile.n >= 128 * 128;
 }
 
-/// With two sums, an fp8 tile can start while the last one's totals are still being stored.
+/// With two sets of accumulators, an fp8 tile can start while the last one's totals are stored.
 constexpr bool can_defer_stores(const Config& config) {
   return config.math == Math::Fp8 && config.tile.m == 128 && config.tile.n == 128;
 }

@@ -39,13 +39,13 @@ void choose_height_and_multicast(const Task& mean, const Groups& groups, const G
                                  Choice& choice) {
   const Config& config = choice.config();
   // Shorter stages leave room for more of them.
-  if (config.swaps())
+  if (config.has_fitted_height())
     choice.rows = std::min<int>(config.tile.m, round_up(groups.length, kFittedRowStep));
   if (std::min(gpu.sm_count, gpu.largest_cluster) < 2) return;
   const ForcedKernel forced = mean.options.kernel.value_or(ForcedKernel{});
   const Multicast multicast = forced.multicast.value_or(Multicast{});
   const bool takes_forced = forced.config_index == choice.config_index && multicast.blocks() <= 2 &&
-                            (multicast.m == 1 || !config.swaps());
+                            (multicast.m == 1 || !config.has_fitted_height());
   choice.multicast = takes_forced ? multicast : preferred_multicast(config, mean, groups.ragged);
 }
 

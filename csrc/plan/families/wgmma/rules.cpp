@@ -41,7 +41,7 @@ struct Rules final : FamilyRules {
     if (task.gated && !task.b.k_major && config.output_columns() < 64)
       return task.n <= int64_t{config.output_columns()} * config.blocks_per_sm * gpu.sm_count;
     // With fewer rows than one warpgroup takes, there is no height to choose.
-    if (config.swaps()) return task.m > 64;
+    if (config.has_fitted_height()) return task.m > 64;
     return config.load != Load::Realigning || !task.a.aligned || !task.b.aligned;
   }
 
@@ -87,7 +87,7 @@ struct Rules final : FamilyRules {
                                 product(task.matrices, task.m, task.n, task.k) > 1e11;
     if (!at_power_limit) return 1;
     const double loads = 1.0 / config.tile.m + 1.0 / config.tile.n - (1.0 / 128 + 1.0 / 256);
-    return 1 + kSlowdownPerLoad * loads + (config.swaps() ? kSlowdownWhenSwapped : 0);
+    return 1 + kSlowdownPerLoad * loads + (config.has_fitted_height() ? kSlowdownWhenSwapped : 0);
   }
 
   void add_steps(const Pass& pass, Arena& arena, Steps& steps) const override {

@@ -1,4 +1,4 @@
-// What Python needs besides products. The library links no libpython, so these are operators too.
+// What Python asks the planner. The library links no libpython, so these are operators too.
 #include <ATen/EmptyTensor.h>
 #include <torch/library.h>
 
@@ -9,11 +9,8 @@
 #include "ops/autograd/derivatives.h"
 #include "ops/backend/cuda.h"
 #include "ops/backend/explain.h"
-#include "ops/override/override.h"
-#include "ops/override/pause.h"
 #include "ops/primitives/joined_product.h"
 #include "ops/primitives/primitives.h"
-#include "ops/recording/recording.h"
 #include "plan/known_gpus.h"
 #include "plan/report/report.h"
 
@@ -125,23 +122,6 @@ std::tuple<std::string, std::string, std::string, Sizes, Strings> configuration(
   return {summary.name, summary.family, summary.precision, to_sizes(summary.tile), dtypes};
 }
 
-int64_t begin_named_override(OptionalName precision, OptionalName kernel,
-                             OptionalFlag batch_invariant) {
-  return begin_override(parse_options({precision, kernel, batch_invariant}));
-}
-
-c10::Dict<std::string, int64_t> take_recorded_products(int64_t ticket) {
-  c10::Dict<std::string, int64_t> counts;
-  for (const auto& [product, count] : take_recorded(ticket)) counts.insert(product, count);
-  return counts;
-}
-
-/// Sets what this thread has paused, and returns what it was.
-std::tuple<bool, bool> set_paused(bool overrides, bool recordings) {
-  const Paused before = std::exchange(paused(), {overrides, recordings});
-  return {before.overrides, before.recordings};
-}
-
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(tcmm, library) {
@@ -166,17 +146,6 @@ TORCH_LIBRARY_FRAGMENT(tcmm, library) {
       &saved_by_joining);
   library.def("_configuration_count() -> int", &configuration_count);
   library.def("_configuration(int index) -> (str, str, str, int[], str[])", &configuration);
-  library.def("_begin_override(str? precision, str? kernel, bool? batch_invariant) -> int",
-              &begin_named_override);
-  library.def("_end_override(int ticket) -> ()", &end_override);
-  // TorchScript would take an operator with no inputs for a constant.
-  library.def(
-      torch::schema("_override_is_invariant() -> bool", c10::AliasAnalysisKind::CONSERVATIVE),
-      &override_is_invariant);
-  library.def("_begin_recording() -> int", &begin_recording);
-  library.def("_take_recorded(int ticket) -> Dict(str, int)", &take_recorded_products);
-  library.def("_end_recording(int ticket) -> ()", &end_recording);
-  library.def("_set_paused(bool overrides, bool recordings) -> (bool, bool)", &set_paused);
 }
 
 }  // namespace tcmm::ops
