@@ -43,6 +43,11 @@ class Environment:
         location = self.python("-c", "import torch_tcmm; print(torch_tcmm.__file__)")
         assert Path(location.strip()).parent == self.package
         assert f"built with torch {torch.__version__}" in self.python("-m", "torch_tcmm")
+        self.assert_backend_compiles(imports="torch")
+
+    def assert_backend_compiles(self, imports):
+        product = "torch.compile(lambda a: a @ a, backend='tcmm')(torch.eye(2))"
+        assert "[0., 1.]" in self.python("-c", f"import {imports}; print({product})")
 
 
 @pytest.fixture(scope="module")
@@ -60,10 +65,8 @@ def test_wheel_works(from_wheel):
     from_wheel.assert_tcmm_works()
 
 
-@pytest.mark.parametrize("first", ["torch", "torch_tcmm, torch"])
-def test_wheel_registers_the_compile_backend(from_wheel, first):
-    program = f"import {first}; print(torch.compile(lambda a: a @ a, backend='tcmm')(torch.eye(2)))"
-    assert "[0., 1.]" in from_wheel.python("-c", program)
+def test_wheel_may_be_imported_before_its_backend_is_named(from_wheel):
+    from_wheel.assert_backend_compiles(imports="torch_tcmm, torch")
 
 
 def test_wheel_ships_its_types_and_pins_its_torch(from_wheel):
