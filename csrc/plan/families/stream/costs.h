@@ -7,19 +7,19 @@ namespace tcmm::stream {
 
 /// An "extra" is a fraction of the time that it adds to.
 struct Costs {
-  double dram = 2.015;               ///< The DRAM time, as a multiple of the common one
+  double dram = 2.038;               ///< The DRAM time, as a multiple of the common one
   double sm_read = 5.278;            ///< For each megabyte that one SM loads
-  double short_run_dram = 0.0849;   ///< Extra DRAM time for each further piece of a cache line
-  double short_run_step = 0.01795;   ///< Extra SM time of a step, for the same
-  double short_row_dram = 0.05097;   ///< Extra DRAM time for each further piece of a DRAM page
-  double element_step = 0.0371;     ///< Extra SM time of a step that cannot load vectors
-  double half_latency = 0.01163;     ///< Extra latency of a step that stages half precision
-  double join = 0.03371;             ///< For each halving of the threads that split K
-  double serial_join = 0.005184;     ///< For each slice that a thread of the narrow kernel adds up
-  double staged_element = 0.01209;  ///< For each element that one of its threads stages in a step
-  double cluster = 0.4;              ///< To add up the splits of K in a cluster
-  double cluster_rank = 0.03;        ///< For each block of that cluster
-  double reduction = 0.7465;         ///< The time of the reduction, as a multiple of the common one
+  double short_run_dram = 0.07756;   ///< Extra DRAM time for each further piece of a cache line
+  double short_run_step = 0.01513;   ///< Extra SM time of a step, for the same
+  double short_row_dram = 0.04533;   ///< Extra DRAM time for each further piece of a DRAM page
+  double element_step = 0.01593;     ///< Extra SM time of a step that cannot load vectors
+  double half_latency = 0.008457;     ///< Extra latency of a step that stages half precision
+  double join = 0.01576;             ///< For each halving of the threads that split K
+  double serial_join = 0.004037;     ///< For each slice that a thread of the narrow kernel adds up
+  double staged_element = 0.01994;  ///< For each element that one of its threads stages in a step
+  double cluster = 1.558;              ///< To add up the splits of K in a cluster
+  double cluster_rank = 0.02949;        ///< For each block of that cluster
+  double reduction = 0.7631;         ///< The time of the reduction, as a multiple of the common one
 };
 
 /// A step is one iteration of the loop over K. Its loads are all in flight together.
@@ -33,21 +33,21 @@ struct ConfigCosts {
 
 // clang-format off
 constexpr PerConfig<ConfigCosts, in_family<Family::Stream>> kConfigCosts{{
-    {"stream_dot", {0.8937, 0.4567, 0.7045, 0.1311, 0.08559}},
-    {"stream_dot_f64", {0.1363, 0.331, 0.6304, 0.1231, 0.9482}},
-    {"stream_narrow_1", {1.304, 0.2522, 1.474, 0.1446, 0.03936}},
-    {"stream_narrow_4", {1.896, 0.3563, 1.498, 0.41, 0.0766}},
-    {"stream_narrow_8", {0.1703, 0.4139, 2.133, 1.631, 0.931}},
-    {"stream_narrow_1_f64", {1.396, 0.184, 0.8276, 0.1401, 0.05924}},
-    {"stream_narrow_8_f64", {0.2209, 0.6821, 1.78, 1.019, 1.983}},
-    {"stream_outer_16x1", {1.042, 0.7629, 1.445, 0.138, 0.1206}},
-    {"stream_outer_8x4", {2.264, 1.075, 0.6217, 0.2818, 0.1934}},
-    {"stream_outer_8x4_f64", {1.794, 1.024, 1.607, 0.1664, 0.524}},
-    {"stream_mma_32x8", {1.114, 0.3358, 0.7026, 0.1128, 0.06194}},
-    {"stream_mma_8x32", {1.188, 0.2554, 1.062, 0.2862, 0.3136}},
-    {"stream_mma_32x16", {1.415, 0.4694, 0.9939, 0.3122, 0.219}},
-    {"stream_mma_16x32", {1.775, 0.5053, 0.9201, 0.2255, 0.2128}},
-    {"stream_mma_32x32", {0.6793, 0.2745, 1.006, 0.2341, 1.852}},
+    {"stream_dot", {1.024, 0.4712, 0.716, 0.1068, 0.03834}},
+    {"stream_dot_f64", {0.1769, 0.3319, 0.6042, 0.1052, 1.016}},
+    {"stream_narrow_1", {1.438, 0.2573, 1.504, 0.1524, 0.03103}},
+    {"stream_narrow_4", {2.146, 0.3701, 1.51, 0.3394, 0.0531}},
+    {"stream_narrow_8", {0.1255, 0.4313, 2.054, 1.691, 1.304}},
+    {"stream_narrow_1_f64", {1.503, 0.1941, 0.8564, 0.09924, 0.05972}},
+    {"stream_narrow_8_f64", {0.2275, 0.7224, 1.828, 0.9022, 2.364}},
+    {"stream_outer_16x1", {0.9409, 0.8081, 1.574, 0.1115, 0.1172}},
+    {"stream_outer_8x4", {2.287, 1.095, 0.6824, 0.2747, 0.1935}},
+    {"stream_outer_8x4_f64", {1.983, 1.006, 1.304, 0.1686, 0.4885}},
+    {"stream_mma_32x8", {1.085, 0.3414, 0.7289, 0.1144, 0.06065}},
+    {"stream_mma_8x32", {1.583, 0.256, 0.9806, 0.2436, 0.1548}},
+    {"stream_mma_32x16", {1.442, 0.4849, 1.006, 0.2909, 0.174}},
+    {"stream_mma_16x32", {1.649, 0.5274, 0.9724, 0.2266, 0.2091}},
+    {"stream_mma_32x32", {0.4773, 0.281, 1.049, 0.2362, 1.912}},
 }};
 // clang-format on
 
