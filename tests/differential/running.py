@@ -57,7 +57,11 @@ def _backward(call, operands, **options):
 
 
 def _double_backward(call, operands):
-    return _pull_back(_backward(call, operands, create_graph=True), operands)
+    # Each thread numbers its own nodes. With two, the order in which gradients are added, and so
+    # the strides of their sum, would depend on how many nodes each thread had made before.
+    with torch.autograd.set_multithreading_enabled(False):
+        gradients = _backward(call, operands, create_graph=True)
+    return _pull_back(gradients, operands)
 
 
 def _forward_mode(call, operands, count=None):

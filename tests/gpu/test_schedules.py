@@ -11,7 +11,6 @@ PREFIXES = {
     schedules.blocked_rasters: "wgmma",
     schedules.cluster_splits: "wgmma",
     schedules.multicast_splits: "wgmma",
-    schedules.narrow_cluster_splits: "stream_narrow",
     schedules.streamed_waves: ("wgmma", "tiled_async", "wmma_swizzled"),
     schedules.tiny_batches: "tiny",
 }

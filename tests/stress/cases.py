@@ -126,8 +126,6 @@ def _tour_of_plain_products():
             yield from islice(schedules.streamed_waves(path, config), 1)
             if config.family == "wgmma":
                 yield from islice(schedules.cluster_splits(path, config), 1)
-            if config.name.startswith("stream_narrow"):
-                yield from islice(schedules.narrow_cluster_splits(path, config), 0, None, 4)
             for multicast in schedules.MULTICASTS if schedules.can_multicast(config) else ():
                 yield next(schedules.multicast_cases(path, config, multicast))
             yield from islice(schedules.multicast_splits(path, config), 0, None, 5)

@@ -82,18 +82,6 @@ def multicast_splits(path, config, gpu=None):
         )
 
 
-def narrow_cluster_splits(path, config, gpu=None):
-    """A few rows by a small matrix whose lines run across K, and the transposed product."""
-    rows = config.tile[1]
-    sizes = [(wide, k) for k in (2051, 1000, 4100) for wide in (516, 131, 1540)]
-    forms = [{"b": "N+aligned", **form} for form in epilogues(path.dtype)]
-    forms += [{"b": "N+odd"}, {"a_batch": (3,), "b_batch": (3,)}]
-    shapes = [(rows, wide, k) for wide, k in sizes]
-    yield from _first_planned(path, shapes, forms, SPLIT_IN_CLUSTER, gpu)
-    shapes = [(wide, rows, k) for wide, k in sizes]
-    yield from _first_planned(path, shapes, layouts("aligned"), SPLIT_IN_CLUSTER, gpu)
-
-
 def blocked_rasters(path, config, gpu=None):
     """Outputs whose 4x4 groups of tiles are all full, and outputs with partial groups."""
     m, n, k = paths.tile_of(config)

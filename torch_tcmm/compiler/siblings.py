@@ -14,7 +14,7 @@ from torch_tcmm.compiler.nodes import OPTION_NAMES, arguments_of, merge_neighbou
 from torch_tcmm.compiler.values import HALF_DTYPES, value_of
 from torch_tcmm.compiler.writer import Writer
 
-_INPUTS = {
+_INPUTS: dict[object, tuple[str, ...]] = {
     ops._product.default: ("a", "b", "c"),
     ops._fused.default: ("a", "b", "up", "bias", "residual"),
 }

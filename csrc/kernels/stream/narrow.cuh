@@ -1,6 +1,5 @@
 #pragma once
 
-#include "device/cluster.cuh"
 #include "device/dependent_launch.cuh"
 #include "device/epilogue.cuh"
 #include "kernels/stream/params.h"
@@ -31,10 +30,6 @@ class NarrowBlock {
       : params_(params), slices_(1 << params.slice_bits), groups_(kThreads >> params.slice_bits) {
     uint32_t split = blockIdx.x;
     uint32_t index = params.blocks_per_split.pop_digit(split);
-    if (params.splits_in_cluster) {  // Whose blocks are consecutive, and a power of two
-      split = blockIdx.x & (params.splits - 1);
-      index = blockIdx.x >> (__ffs(params.splits) - 1);
-    }
     split_ = static_cast<int>(split);
     col_ = static_cast<int>(params.narrow_tiles.pop_digit(index)) * kCols;
     row_ = static_cast<int>(params.wide_tiles.pop_digit(index)) * groups_ * kQuad;
@@ -95,40 +90,23 @@ class NarrowBlock {
       own[i / kQuad * col_pitch + i % kQuad] = accum_[i / kQuad][i % kQuad];
     __syncthreads();
 
-    const auto over_slices = [&](const Accum* partial) {
-      Accum sum = *partial;
-#pragma unroll 8
-      for (int slice = 1; slice < slices_; ++slice) sum += partial[slice * slice_pitch];
-      return sum;
-    };
-    const bool in_cluster = params_.splits_in_cluster;
-    if (in_cluster) {
-#pragma unroll 1
-      for (int index = static_cast<int>(threadIdx.x); index < kCols * col_pitch;
-           index += kThreads) {
-        if (index % col_pitch < rows) shared.partials[index] = over_slices(shared.partials + index);
-      }
-      sync_cluster_memory();
-    }
-
     const Output& output = params_.output;
     const bool swapped = params_.b_is_wide;
     const bool rows_fastest = (swapped ? output.matrix.col_stride : output.matrix.row_stride) == 1;
     const BatchIndex batch = params_.batch.index(matrix_);
 #pragma unroll 1
-    for (int index = static_cast<int>(threadIdx.x) + (in_cluster ? split_ * kThreads : 0);
-         index < rows * kCols; index += (in_cluster ? params_.splits : 1) * kThreads) {
+    for (int index = static_cast<int>(threadIdx.x); index < rows * kCols; index += kThreads) {
       const int row = rows_fastest ? index & (rows - 1) : index / kCols;
       const int col = rows_fastest ? index * slices_ / (kThreads * kQuad) : index % kCols;
       const Accum* partial = shared.partials + col * col_pitch + row;
-      Accum sum[1] = {in_cluster ? sum_over_cluster(partial, params_.splits)
-                                 : over_slices(partial)};
-      finish_column(output,
-                    {batch, swapped ? col_ + col : row_ + row, swapped ? row_ + row : col_ + col,
-                     in_cluster ? 0 : split_},
-                    sum);
+      Accum sum[1] = {*partial};
+#pragma unroll 8
+      for (int slice = 1; slice < slices_; ++slice) sum[0] += partial[slice * slice_pitch];
+      finish_column(
+          output,
+          {batch, swapped ? col_ + col : row_ + row, swapped ? row_ + row : col_ + col, split_},
+          sum);
     }
-    if (in_cluster) sync_cluster_memory();  // No block may exit while another reads its sums.
   }
 
  private:

@@ -21,7 +21,6 @@ struct SlicedParams {
   int slice_bits;
   bool b_is_wide;
   bool loads_vectors;
-  bool splits_in_cluster;  ///< Only for the narrow kernel
 };
 
 struct MmaParams {

@@ -20,7 +20,7 @@ void launch_sliced(void (*kernel)(SlicedParams), const Pass& pass, const Gemm& g
   const Task& task = pass.task;
   const Config& config = pass.choice.config();
   const int slices = slices_of(task, pass.choice);
-  const int splits = block_splits(pass.choice);
+  const int splits = workspace_splits(pass.choice);
   const int64_t blocks = blocks_per_split(task, pass.choice);
   const int tile_rows = is_dot(config) ? 1 : kThreads / slices * config.tile.m;
   const Operand& wide = b_is_wide(task) ? gemm.b : gemm.a;
@@ -36,17 +36,13 @@ void launch_sliced(void (*kernel)(SlicedParams), const Pass& pass, const Gemm& g
       .splits = splits,
       .slice_bits = std::countr_zero<unsigned>(slices),
       .b_is_wide = b_is_wide(task),
-      .loads_vectors = is_dot(config) ? dot_loads_chunks(task) : has_quads(wide, gemm.k),
-      .splits_in_cluster = pass.choice.split_k == SplitK::Cluster};
-  const Grid grid{.blocks = blocks * splits,
-                  .threads = is_dot(config) ? kDotThreads : kThreads,
-                  .cluster_size = pass.choice.cluster_size()};
-  tcmm::launch(kernel, grid, params, queue);
+      .loads_vectors = is_dot(config) ? dot_loads_chunks(task) : has_quads(wide, gemm.k)};
+  tcmm::launch(kernel, {blocks * splits, is_dot(config) ? kDotThreads : kThreads}, params, queue);
 }
 
 void launch_mma(void (*kernel)(MmaParams), const Pass& pass, const Gemm& gemm, const Queue& queue) {
   const Tile& tile = pass.choice.config().tile;
-  const int splits = block_splits(pass.choice);
+  const int splits = workspace_splits(pass.choice);
   const int64_t blocks = blocks_per_split(pass.task, pass.choice);
   const MmaParams params{
       .gemm = gemm,

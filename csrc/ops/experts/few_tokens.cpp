@@ -12,10 +12,10 @@ namespace {
 /// The second kernel has a block for each strip of the output's width. A narrow layer has too few
 /// to use the memory's bandwidth, which matters only if each has much to read.
 bool keeps_memory_busy(const ExpertLayer& layer, const Gpu& gpu) {
-  constexpr int64_t kQuickBytes = 512 << 10;
+  constexpr int64_t kQuickBytes = 1 << 20;
   const Tensor& down = layer.down_weight;
   const int64_t chosen = std::min(layer.index.numel(), down.size(0));
-  return 2 * ceil_div(down.size(1), few_tokens::kStripRows) >= gpu.sm_count ||
+  return 3 * ceil_div(down.size(1), few_tokens::kStripRows) >= int64_t{2} * gpu.sm_count ||
          chosen * few_tokens::kStripRows * down.size(2) * down.element_size() <= kQuickBytes;
 }
 

@@ -62,17 +62,17 @@ def experts(draw, kernel):
     inner, hidden = _widths(draw, tile, 2 * count, least=5)
     dtype, kernel = _dtype_and_kernel(draw, kernel)
     sizes = count, tokens, slots, inner, hidden
-    return _layer(draw, sizes, dtype, kernel, draw.in_turn("NNTT"), trains=draw.chance(0.7))
+    return _layer(draw, sizes, dtype, kernel, draw.in_turn("NNTT"), share_of_inference=0.3)
 
 
 def few_tokens(draw, kernel):
     count, tokens, slots = round(40 ** draw.random()), draw.randint(1, 16), draw.randint(1, 16)
     inner, hidden = _widths(draw, (0, 128, 256), 2 * count, least=5)
     sizes = count, tokens, slots, inner, hidden
-    return _layer(draw, sizes, draw.in_turn(paths.HALVES), kernel, "N", trains=False)
+    return _layer(draw, sizes, draw.in_turn(paths.HALVES), kernel, "N", share_of_inference=1)
 
 
-def _layer(draw, sizes, dtype, kernel, layout, trains):
+def _layer(draw, sizes, dtype, kernel, layout, share_of_inference):
     count, tokens, slots, inner, hidden = sizes
 
     def weights(rows, columns):
@@ -95,6 +95,7 @@ def _layer(draw, sizes, dtype, kernel, layout, trains):
         return torch_tcmm.experts(*tensors[:3], index, tensors[3], **options)
 
     dense = partial(_through_every_expert, index=index, activation=activation)
+    trains = not draw.chance(share_of_inference)
     wide = [tensor.double() for tensor in tensors]
     values = with_gradients(dense, wide, upstream) if trains else [dense(*wide)]
     # Each result gets a few roundings of its largest element, or of a typical one if all cancel.

@@ -7,19 +7,17 @@ namespace tcmm::stream {
 
 /// An "extra" is a fraction of the time that it adds to.
 struct Costs {
-  double dram = 2.038;               ///< The DRAM time, as a multiple of the common one
-  double sm_read = 5.278;            ///< For each megabyte that one SM loads
-  double short_run_dram = 0.07756;   ///< Extra DRAM time for each further piece of a cache line
-  double short_run_step = 0.01513;   ///< Extra SM time of a step, for the same
-  double short_row_dram = 0.04533;   ///< Extra DRAM time for each further piece of a DRAM page
-  double element_step = 0.01593;     ///< Extra SM time of a step that cannot load vectors
-  double half_latency = 0.008457;     ///< Extra latency of a step that stages half precision
-  double join = 0.01576;             ///< For each halving of the threads that split K
-  double serial_join = 0.004037;     ///< For each slice that a thread of the narrow kernel adds up
+  double dram = 2.038;              ///< The DRAM time, as a multiple of the common one
+  double sm_read = 5.278;           ///< For each megabyte that one SM loads
+  double short_run_dram = 0.07756;  ///< Extra DRAM time for each further piece of a cache line
+  double short_run_step = 0.01513;  ///< Extra SM time of a step, for the same
+  double short_row_dram = 0.04533;  ///< Extra DRAM time for each further piece of a DRAM page
+  double element_step = 0.01593;    ///< Extra SM time of a step that cannot load vectors
+  double half_latency = 0.008457;   ///< Extra latency of a step that stages half precision
+  double join = 0.01576;            ///< For each halving of the threads that split K
+  double serial_join = 0.004037;    ///< For each slice that a thread of the narrow kernel adds up
   double staged_element = 0.01994;  ///< For each element that one of its threads stages in a step
-  double cluster = 1.558;              ///< To add up the splits of K in a cluster
-  double cluster_rank = 0.02949;        ///< For each block of that cluster
-  double reduction = 0.7631;         ///< The time of the reduction, as a multiple of the common one
+  double reduction = 0.7631;        ///< The time of the reduction, as a multiple of the common one
 };
 
 /// A step is one iteration of the loop over K. Its loads are all in flight together.
@@ -40,8 +38,8 @@ constexpr PerConfig<ConfigCosts, in_family<Family::Stream>> kConfigCosts{{
     {"stream_narrow_8", {0.1255, 0.4313, 2.054, 1.691, 1.304}},
     {"stream_narrow_1_f64", {1.503, 0.1941, 0.8564, 0.09924, 0.05972}},
     {"stream_narrow_8_f64", {0.2275, 0.7224, 1.828, 0.9022, 2.364}},
-    {"stream_outer_16x1", {0.9409, 0.8081, 1.574, 0.1115, 0.1172}},
-    {"stream_outer_8x4", {2.287, 1.095, 0.6824, 0.2747, 0.1935}},
+    {"stream_outer_16x1", {0.9327, 0.8077, 1.585, 0.1117, 0.1151}},
+    {"stream_outer_8x4", {2.268, 1.088, 0.7426, 0.2761, 0.1914}},
     {"stream_outer_8x4_f64", {1.983, 1.006, 1.304, 0.1686, 0.4885}},
     {"stream_mma_32x8", {1.085, 0.3414, 0.7289, 0.1144, 0.06065}},
     {"stream_mma_8x32", {1.583, 0.256, 0.9806, 0.2436, 0.1548}},

@@ -26,7 +26,7 @@ BlockWork sliced_work(const Task& task, const Choice& choice) {
   const Config& config = choice.config();
   const Access wide = wide_access(task);
   const int slices = slices_of(task, choice);
-  const int64_t step = int64_t{terms_at_once(task, config)} * slices * block_splits(choice);
+  const int64_t step = int64_t{terms_at_once(task, config)} * slices * workspace_splits(choice);
   const double steps = product(ceil_div(task.k, step));
   const int size = size_of(task.dtype);
   if (is_dot(config)) {
@@ -73,7 +73,7 @@ double estimate_microseconds(const Candidate& candidate) {
   const Costs& shared = model.stream;
   const ConfigCosts& costs = model.stream_configs[choice.config_index];
   const BlockWork work = is_outer(config) ? outer_work(task, config) : sliced_work(task, choice);
-  const int splits = block_splits(choice);
+  const int splits = workspace_splits(choice);
   const double per_sm = std::ceil(product(blocks_per_split(task, choice), splits) / gpu.sm_count);
   const double waves = std::ceil(per_sm / config.blocks_per_sm);
   const double pieces = std::max(kCacheLine / work.run_bytes - 1, 0.0);
@@ -90,11 +90,7 @@ double estimate_microseconds(const Candidate& candidate) {
   const int slices = slices_of(task, choice);
   const double joining =
       is_narrow(config) ? waves * slices * shared.serial_join : std::log2(slices) * shared.join;
-  const double in_cluster = choice.split_k == SplitK::Cluster
-                                ? waves * (shared.cluster + splits * shared.cluster_rank)
-                                : 0;
-  return costs.start_up + joining + in_cluster +
-         candidate.workspace_reduction() * shared.reduction +
+  return costs.start_up + joining + candidate.workspace_reduction() * shared.reduction +
          slowest({dram, per_sm * megabytes * shared.sm_read,
                   per_sm * (work.steps * step + costs.finish),
                   waves * (work.steps * step_latency + costs.finish_latency)});

@@ -59,26 +59,20 @@ constexpr int most_slices(const Config& config) {
   return is_dot(config) ? kDotThreads : kThreads / std::max(config.tile.n / kQuad, 1);
 }
 
-/// How many blocks share each sum.
-constexpr int block_splits(const Choice& choice) {
-  return choice.split_k == SplitK::Block ? 1 : choice.splits;
+constexpr int workspace_splits(const Choice& choice) {
+  return choice.split_k == SplitK::Workspace ? choice.splits : 1;
 }
 
 /// The slices within one block. When blocks split K as well, each takes as many rows as it can read
 /// in long runs, so that they share its loads of the narrow operand.
 constexpr int slices_of(const Task& task, const Choice& choice) {
-  if (block_splits(choice) == 1) return choice.splits;
+  if (choice.split_k != SplitK::Workspace) return choice.splits;
   const Config& config = choice.config();
   if (is_mma(config)) return kWarps;
   if (is_dot(config)) return kDotThreads / covering(wide_rows(task), kDotThreads / 32);
   const int groups =
       covering(ceil_div(wide_rows(task), kQuad), wide_access(task).k_major ? 16 : 32);
-  // A cluster has few blocks, so each takes more of K at once, in runs of at least 64 bytes.
-  const int in_cluster = choice.split_k == SplitK::Cluster
-                             ? covering(ceil_div(task.k, choice.splits * config.tile.k),
-                                        kThreads * kQuad * size_of(task.dtype) / 64)
-                             : 1;
-  return std::min(std::max(kThreads / groups, in_cluster), most_slices(config));
+  return std::min(kThreads / groups, most_slices(config));
 }
 
 /// The threads of a block of the outer kernel, and the terms of K that it stages at once.

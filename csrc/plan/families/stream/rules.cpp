@@ -15,8 +15,8 @@ namespace {
 constexpr int64_t kLongestShortK = 32;
 
 /// Splits K among enough blocks to fill the GPU, or a part of it.
-void add_splits_through_workspace(const Task& task, const Gpu& gpu, const Choice& plain,
-                                  std::vector<Choice>& choices) {
+void add_block_splits(const Task& task, const Gpu& gpu, const Choice& plain,
+                      std::vector<Choice>& choices) {
   const Choice split = plain.split(2, SplitK::Workspace);
   const int64_t blocks = blocks_per_split(task, split);
   const int64_t step = int64_t{terms_at_once(task, plain.config())} * slices_of(task, split);
@@ -32,19 +32,6 @@ void add_splits_through_workspace(const Task& task, const Gpu& gpu, const Choice
     if (splits <= last) continue;
     choices.push_back(plain.split(static_cast<int>(splits), SplitK::Workspace));
     last = splits;
-  }
-}
-
-/// On a small matrix, the workspace's second launch would take as long as the product.
-void add_splits_in_cluster(const Task& task, const Gpu& gpu, const Choice& plain,
-                           std::vector<Choice>& choices) {
-  if (!is_narrow(plain.config()) || gpu.code_capability < 90) return;
-  for (int splits = 2; splits <= gpu.largest_cluster; splits *= 2) {
-    const Choice split = plain.split(splits, SplitK::Cluster);
-    const int64_t step = int64_t{plain.config().tile.k} * slices_of(task, split);
-    const bool fits =
-        blocks_per_split(task, split) * splits <= 2 * plain.blocks_per_sm * gpu.sm_count;
-    if (fits && task.k > splits / 2 * step) choices.push_back(split);
   }
 }
 
@@ -79,8 +66,7 @@ struct Rules final : FamilyRules {
       const Choice sliced = plain.split(slices, SplitK::Block);
       if (blocks_per_split(task, sliced) <= kMaxExtent) choices.push_back(sliced);
     }
-    add_splits_in_cluster(task, gpu, plain, choices);
-    if (!task.options.saves_memory) add_splits_through_workspace(task, gpu, plain, choices);
+    if (!task.options.saves_memory) add_block_splits(task, gpu, plain, choices);
   }
 
   double estimate(const Candidate& candidate) const override {
@@ -88,7 +74,7 @@ struct Rules final : FamilyRules {
   }
 
   int64_t accumulators(const Task& task, const Choice& choice) const override {
-    return int64_t{slices_of(task, choice)} * block_splits(choice);
+    return int64_t{slices_of(task, choice)} * workspace_splits(choice);
   }
 
   void add_steps(const Pass& pass, Arena& arena, Steps& steps) const override {

@@ -12,14 +12,14 @@ struct Costs {
 
   // The rest are for Load::Async.
   double transposed_panel = 0.0128;  ///< An SM's time for a K-major panel
-  double copied_panel = 0.05775;      ///< The same for a panel that TMA cannot load
-  double copied_latency = 0.1177;     ///< What the latter adds to the time of a block that is alone
-  double crowding = 0.1939;      ///< The share of the empty places in a last wave that cost time
+  double copied_panel = 0.05775;     ///< The same for a panel that TMA cannot load
+  double copied_latency = 0.1177;    ///< What the latter adds to the time of a block that is alone
+  double crowding = 0.1939;     ///< The share of the empty places in a last wave that cost time
   double join_start_up = 2.14;  ///< To join the parts of a tile that stream-K has cut
-  double join_part = 0.3103;     ///< For each of those parts
+  double join_part = 0.3103;    ///< For each of those parts
   double join_accumulator = 0.005753;  ///< For each of a thread's accumulators in each part
-  double exposed_dram = 0.1947;       ///< The share of the lesser of DRAM and SM time that shows
-  double dram = 2.037;                ///< The factor on the time that DRAM takes
+  double exposed_dram = 0.1947;        ///< The share of the lesser of DRAM and SM time that shows
+  double dram = 2.037;                 ///< The factor on the time that DRAM takes
 };
 
 /// A step is one K tile.

@@ -6,7 +6,7 @@
 namespace tcmm::tiny {
 
 struct Costs {
-  double slab_dram = 1.97;       ///< The slab kernel's DRAM time, as a multiple of the common one
+  double slab_dram = 1.97;        ///< The slab kernel's DRAM time, as a multiple of the common one
   double slab_starved = 0.1842;   ///< Added to that for each 256 bytes of slab that a thread has
   double direct_dram = 2.011;     ///< The multiple for the direct kernel
   double scattered_load = 0.478;  ///< Each further cache line of a load, relative to the first

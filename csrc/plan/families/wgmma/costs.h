@@ -11,29 +11,30 @@ struct Costs {
   double four_start_up = 0.1711;    ///< The same with a cluster of four
   double blocked_start_up = 1.577;  ///< A blocked raster waits for the previous kernel to end
 
-  double load_latency = 1.028;         ///< From a stage's release until it is full again
+  double load_latency = 1.028;        ///< From a stage's release until it is full again
   double multicast_latency = 0.2731;  ///< Added to that with multicast
   double tma_read = 2.109;            ///< For each megabyte that a block loads by TMA
   double thread_read = 10.28;         ///< For each megabyte that it loads by cp.async
-  double major_box = 1.443;             ///< Overhead of an M- or N-major box, in kilobytes of loads
-  double short_line = 0.000153;      ///< For each 16-byte line that many blocks load at once
+  double major_box = 1.443;           ///< Overhead of an M- or N-major box, in kilobytes of loads
+  double short_line = 0.0001545;      ///< For each 16-byte line that many blocks load at once
+  double hot_line = 0.002184;         ///< For each request for the same cache line
   double off_grid = 0.05762;  ///< Extra bytes when boxes start off a multiple of their width
   double odd_pitch_by_threads = 0.5794;  ///< Extra bytes when cp.async lines straddle cache lines
   double realign = 0.8457;               ///< Extra SM time of a step whose lines must be shifted
-  double realign_latency = 1.27;        ///< Extra latency of such a step
+  double realign_latency = 1.27;         ///< Extra latency of such a step
   double swapped_overhead = 4.728;  ///< In rows: the part of a swapped tile's time that is fixed
   double transposed_box = 0.1115;   ///< An SM's time to transpose a box of TF32
   double transposing = 0.1292;      ///< The latency of a step that transposes any
   double transposed_box_alone = 0.136;  ///< Added to that for each box
-  double block_scales = 0.0419;  ///< Extra time of an 8-bit step with a scale for each block
-  double line_scales = 0.3564;    ///< The same with a scale for each column
-  double cast_spans = 0.06784;     ///< The same with the spans of precision="fp8"
-  double scale_step = 0.1429;     ///< The time to load a step's scales
-  double scale_row = 0.006341;    ///< Added to that for each 128 of them
+  double block_scales = 0.0419;         ///< Extra time of an 8-bit step with a scale for each block
+  double line_scales = 0.3564;          ///< The same with a scale for each column
+  double cast_spans = 0.06784;          ///< The same with the spans of precision="fp8"
+  double scale_step = 0.1429;           ///< The time to load a step's scales
+  double scale_row = 0.006341;          ///< Added to that for each 128 of them
 
   // How far out of step the blocks of a GPC run. At 0, all their reads of a line would be merged.
   double drift_blocked = 0.03839;   ///< A blocked raster whose 4x4 groups of tiles are all full
-  double drift_ragged = 0.09396;     ///< A blocked raster with some partial groups
+  double drift_ragged = 0.09396;    ///< A blocked raster with some partial groups
   double drift_step = 4.958e-05;    ///< Added to either of those for each step
   double drift_one_wave = 0.7274;   ///< Any other raster, in a single wave
   double drift_waves = 1.521;       ///< Over several waves
@@ -42,7 +43,7 @@ struct Costs {
 
   double full_rows = 0.0931;        ///< Extra time of a register epilogue if all rows are stored
   double unaligned_store = 0.8882;  ///< Extra time of one that cannot use TMA
-  double float_store = 11.3;       ///< Added for each megabyte of a float32 tile
+  double float_store = 11.3;        ///< Added for each megabyte of a float32 tile
   double tile_input = 4.128;  ///< Added for each half megabyte of a matrix that the epilogue adds
   double deferred_store = 0.4865;  ///< The share that counts of one that runs during the next tile
   double ping_pong_store = 1.041;  ///< The share that counts of an epilogue's unhidden time
@@ -52,16 +53,17 @@ struct Costs {
   double cluster_tile = 1.709;       ///< For each 128 x 128 accumulators that a block sends
 
   // For a packed weight.
-  double packed_read = 0.3197;           ///< For each megabyte of its codes
-  double packed_bytes = 0.03148;         ///< Added for each 128 k if they have 8 bits
-  double packed_late_start = 0.5002;     ///< Added when the next kernel has no room to set up early
-  double packed_crowding = 0.2019;       ///< Extra blocks on the busiest SM, with room to spare
-  double packed_cluster = 0.01263;       ///< To add up the splits of K in a cluster
-  double packed_cluster_rank = 0.06702;  ///< For each block of that cluster
-  double packed_cluster_tile = 1.506;   ///< For each 128 x 128 accumulators of a tile
-  double packed_stream = 2.52;           ///< To join the parts of a tile that stream-K has cut
-  double packed_stream_part = 0.7609;    ///< For each 128 x 128 accumulators of each of those parts
-  double packed_fillers = 0.19;        ///< Extra time of that if some blocks take several parts
+  double packed_read = 0.2996;       ///< For each megabyte of its codes
+  double packed_imbalance = 0.1247;  ///< Extra time of that, times the busiest SM's excess of tiles
+  double packed_bytes = 0.04596;     ///< Added for each 128 k if they have 8 bits
+  double packed_late_start = 0.4304;     ///< Added when the next kernel has no room to set up early
+  double packed_crowding = 0.1236;       ///< Extra blocks on the busiest SM, with room to spare
+  double packed_cluster = 0.01408;       ///< To add up the splits of K in a cluster
+  double packed_cluster_rank = 0.06626;  ///< For each block of that cluster
+  double packed_cluster_tile = 2.023;    ///< For each 128 x 128 accumulators of a tile
+  double packed_stream = 2.958;          ///< To join the parts of a tile that stream-K has cut
+  double packed_stream_part = 0.6009;    ///< For each 128 x 128 accumulators of each of those parts
+  double packed_fillers = 0.4029;        ///< Extra time of that if some blocks take several parts
 };
 
 /// A step is one K tile. A store path that the configuration does not have costs 0.
@@ -124,13 +126,13 @@ constexpr PerConfig<ConfigCosts, in_family<Family::Wgmma>> kConfigCosts{{
     {"wgmma_fp8_activating", {2.982, 0.1936, 0.3418, 0.02098, 1.263, 2.668}},
     {"wgmma_fp8_gated", {3.009, 0.1954, 0.3058, 0.01705, 1.123, 0}},
     {"wgmma_fp8_fast", {2.855, 0.4822, 0.6003, 0.0004441, 1.262, 4.737}},
-    {"wgmma_packed_16", {1.226, 0.2693, 0.2877, 0.1032, 0.6523, 0}},
-    {"wgmma_packed_32", {1.57, 0.317, 0.3011, 0.3371, 0.6673, 0}},
-    {"wgmma_packed_64", {1.715, 0, 0.3677, 0.4507, 1.07, 0}},
-    {"wgmma_packed_96", {2.253, 0, 0.528, 0.3654, 0.8487, 0}},
-    {"wgmma_packed_128", {2.88, 0, 0.2939, 0.3603, 0.8454, 0}},
-    {"wgmma_packed_192", {3.382, 0, 0.4009, 0.4794, 1.068, 0}},
-    {"wgmma_packed_256", {3.932, 0, 0.5518, 0.6148, 1.477, 0}},
+    {"wgmma_packed_16", {1.251, 0.2839, 0.2902, 0.1042, 0.529, 0}},
+    {"wgmma_packed_32", {1.442, 0.3289, 0.308, 0.3287, 0.6803, 0}},
+    {"wgmma_packed_64", {1.661, 0, 0.3798, 0.4501, 0.8832, 0}},
+    {"wgmma_packed_96", {1.927, 0, 0.5371, 0.3207, 0.8331, 0}},
+    {"wgmma_packed_128", {2.201, 0, 0.3021, 0.3562, 1.129, 0}},
+    {"wgmma_packed_192", {2.517, 0, 0.4088, 0.488, 1.236, 0}},
+    {"wgmma_packed_256", {2.989, 0, 0.5697, 0.6307, 1.397, 0}},
 }};
 // clang-format on
 

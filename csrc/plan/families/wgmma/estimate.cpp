@@ -122,9 +122,11 @@ class Estimate : Candidate {
     constexpr double kCrowd = 64;
     if (load.pitch >= kLineBytes / 2) return 0;
     const double requests = product(items_, steps()) * load.bytes / kSector / sharers;
-    const double crowding = std::min(product(items_) / product(tiles, choice.splits) / kCrowd, 1.0);
-    return costs_.short_line * requests * crowding *
-           std::pow(kLineAlignment / product(load.pitch), 2);
+    const double readers = product(items_) / product(tiles, choice.splits);
+    const double spread = costs_.short_line * requests * std::min(readers / kCrowd, 1.0) *
+                          std::pow(kLineAlignment / product(load.pitch), 2);
+    // However small the operand, one slice must serve every request for one of its cache lines.
+    return std::max(spread, costs_.hot_line * readers / sharers * kLineBytes / product(load.pitch));
   }
 
   double step_alone(double megabytes) const {

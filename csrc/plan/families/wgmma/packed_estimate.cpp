@@ -44,8 +44,10 @@ double packed_microseconds(const Candidate& candidate) {
       (shares_sm ? own.step : own.step_alone) +
       (bits_of(task.weight_format) == 8 ? costs.packed_bytes * config.tile.k / 128 : 0);
   const double energy = product(items, steps) / gpu.sm_count * own.step_energy;
-  const double dram =
-      candidate.b_megabytes() * bits_of(task.weight_format) / 16 * costs.packed_read;
+  // SMs get equal shares of the bandwidth, so one with more tiles than the mean ends last.
+  const double excess = items > gpu.sm_count ? tiles_per_sm * gpu.sm_count / product(items) - 1 : 0;
+  const double dram = candidate.b_megabytes() * bits_of(task.weight_format) / 16 *
+                      costs.packed_read * (1 + costs.packed_imbalance * std::max(excess, 0.0));
   const double rows_stored = product(std::min<int64_t>(task.m, config.tile.m)) / config.tile.m;
   return own.start_up + (has_room ? 0 : costs.packed_late_start) + candidate.copies() +
          slowest({tiles_per_sm * steps * step, energy, dram}) + joining +
