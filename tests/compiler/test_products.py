@@ -196,7 +196,9 @@ def test_batches_and_coefficients():
     def products(c, a):
         return torch.baddbmm(c, a, a.mT, beta=0.5, alpha=2).relu(), torch.bmm(a, a.mT).relu()
 
-    assert rewritten(products, leaf(3, 1, 32), leaf(3, 32, 64))[0] == ["bias", "relu"]
+    # In float32 both forms get the same kernel, so the costs cannot turn the fusion down.
+    inputs = leaf(3, 1, 32, dtype=torch.float32), leaf(3, 32, 64, dtype=torch.float32)
+    assert rewritten(products, *inputs)[0] == ["bias", "relu"]
 
 
 def test_checkpointing():

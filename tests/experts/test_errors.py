@@ -100,6 +100,11 @@ def test_bad_offsets_raise_on_the_cpu(form):
             tcmm.grouped_mm(a, b, torch.tensor(ends, dtype=torch.int32))
 
 
+def test_a_sparse_input_is_named_without_gradients_too():
+    with torch.no_grad(), pytest.raises(RuntimeError, match="to_dense"):
+        tcmm.experts(**EXPERTS | {"x": EXPERTS["x"].to_sparse()})
+
+
 def test_a_negative_index_raises_on_the_cpu():
     with pytest.raises(RuntimeError, match="index"):
         tcmm.experts(**EXPERTS | {"index": -EXPERTS["index"]})

@@ -24,6 +24,7 @@ bool suit_gate_kernel(const Tensor& grad, const Tensor& z, const Tensor& up) {
 std::optional<GateGradients> fused_gate_gradients(Activation activation, const Tensor& grad,
                                                   const Tensor& z, const Tensor& up) {
   if (is_thread_watched() || !suit_gate_kernel(grad, z, up)) return std::nullopt;
+  static_assert(gate_backward::kAlignment == kLineAlignment);
   const Tensor grad_array = as_aligned_array(grad, "the gradient");
   const Tensor z_array = as_aligned_array(z, "preactivation");
   const Tensor up_array = as_aligned_array(up, "up_product");

@@ -49,7 +49,7 @@ void record(const ExpertLayer& layer, const Checked& gate, const Tensor& activat
     record_direct_call(call, gate, {}, {report});
   };
   const std::vector<Tensor> halves = layer.gate_up_weight.transpose(1, 2).tensor_split(2, -1);
-  record_product({.a = layer.x,
+  record_product({.a = layer.x.new_empty({activated.size(0), layer.x.size(1)}),
                   .b = halves[0],
                   .up = halves[1],
                   .activation = layer.activation,
@@ -65,11 +65,9 @@ Tensor run_on_few_tokens(const ExpertLayer& layer, const Checked& gate) {
   check_storage(layer.gate_up_weight, "gate_up_weight");
   check_storage(layer.down_weight, "down_weight");
   if (!suits(layer, gate)) return {};
-  check_storage(layer.index, "index");
-  check_storage(layer.weight, "weight");
   const Tensor x = as_aligned_array(layer.x, "x");
-  const Tensor index = layer.index.contiguous().to(at::kLong);
-  const Tensor weight = layer.weight.contiguous();
+  const Tensor index = as_aligned_array(layer.index, "index").to(at::kLong);
+  const Tensor weight = as_aligned_array(layer.weight, "weight");
   const Tensor activated = x.new_empty({index.numel(), layer.down_weight.size(2)});
   Tensor out = x.new_empty(x.sizes());
   launch_job(few_tokens::Layer{.x = x.const_data_ptr(),

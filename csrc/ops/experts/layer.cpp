@@ -126,10 +126,9 @@ Tensor with_layer_schema(const Tensor& x, const Tensor& gate_up_weight, const Te
 
 Tensor experts_operator(const ExpertLayer& layer) {
   const auto& [x, gate_up_weight, down_weight, index, weight, activation, options] = layer;
-  if (records_gradients("experts", {x, gate_up_weight, down_weight, weight})) {
-    check_layer(layer);
+  check_layer(layer);  // A sparse or nested tensor would never reach the primitive's own check.
+  if (records_gradients("experts", {x, gate_up_weight, down_weight, weight}))
     return routed(layer).with_history();
-  }
   static const auto handle = find_operator<decltype(with_layer_schema<infer>)>("tcmm::_experts");
   return handle.call(x, gate_up_weight, down_weight, index, weight, activation, options.precision,
                      options.kernel, options.batch_invariant);

@@ -73,8 +73,6 @@ PackedWeight check_packed(const PackedTensors& tensors) {
 
 PackedOperand::PackedOperand(const PackedTensors& tensors, PackedWeight weight)
     : tensors_(tensors), weight_(weight) {
-  check_storage(tensors.codes, "codes");
-  check_storage(tensors.scales, "scales");
   tensors_.codes = as_aligned_array(tensors.codes, "codes");
   tensors_.scales = as_aligned_array(tensors.scales, "scales");
   weight_.codes = tensors_.codes.const_data_ptr();
