@@ -120,13 +120,17 @@ class Estimate : Candidate {
   double queueing(const StepLoad& load, int64_t tiles, int sharers) const {
     constexpr double kSector = 32;
     constexpr double kCrowd = 64;
-    if (load.pitch >= kLineBytes / 2) return 0;
     const double requests = product(items_, steps()) * load.bytes / kSector / sharers;
     const double readers = product(items_) / product(tiles, choice.splits);
+    // However small the operand, one slice must serve every request for one of its cache lines.
+    const double hottest = readers / sharers *
+                           (load.pitch % kLineBytes == 0 ? costs_.hot_line
+                            : load.pitch % 32 == 0       ? costs_.hot_sectors
+                                                         : costs_.hot_chunks);
+    if (load.pitch >= kLineBytes / 2) return hottest;
     const double spread = costs_.short_line * requests * std::min(readers / kCrowd, 1.0) *
                           std::pow(kLineAlignment / product(load.pitch), 2);
-    // However small the operand, one slice must serve every request for one of its cache lines.
-    return std::max(spread, costs_.hot_line * readers / sharers * kLineBytes / product(load.pitch));
+    return std::max(spread, hottest);
   }
 
   double step_alone(double megabytes) const {
