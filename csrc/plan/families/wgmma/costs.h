@@ -17,11 +17,10 @@ struct Costs {
   double thread_read = 10.28;         ///< For each megabyte that it loads by cp.async
   double major_box = 1.443;           ///< Overhead of an M- or N-major box, in kilobytes of loads
   double short_line = 0.0001538;      ///< For each 16-byte line that many blocks load at once
-  double hot_line =
-      0.001342;  ///< For each block that loads the same tile, if it is whole cache lines
-  double hot_sectors = 0.01896;  ///< The same if its pitch is a multiple of only 32 bytes
-  double hot_chunks = 0.0257;    ///< The same for only 16
-  double off_grid = 0.05762;     ///< Extra bytes when boxes start off a multiple of their width
+  double hot_line = 0.001342;         ///< For each block that loads one tile of whole cache lines
+  double hot_sectors = 0.01896;       ///< The same if its pitch is a multiple of only 32 bytes
+  double hot_chunks = 0.0257;         ///< The same for only 16
+  double off_grid = 0.05762;  ///< Extra bytes when boxes start off a multiple of their width
   double odd_pitch_by_threads = 0.5794;  ///< Extra bytes when cp.async lines straddle cache lines
   double realign = 0.8457;               ///< Extra SM time of a step whose lines must be shifted
   double realign_latency = 1.27;         ///< Extra latency of such a step
