@@ -70,7 +70,7 @@ def test_the_newest_fixtures_use_every_argument_of_every_operator():
     for name in product(("later", "operators"), ("exported.pt2", "decomposed.pt2")):
         for operator, names in arguments_used("_".join(name)).items():
             used.setdefault(operator, set()).update(names)
-    assert len(used) == 19
+    assert len(used) == 20
     for operator, names in used.items():
         assert names >= {argument.name for argument in operator._schema.arguments}, operator
 
