@@ -66,20 +66,19 @@ def cluster_splits(path, config, gpu=None):
 
 def multicast_splits(path, config, gpu=None):
     """Clusters that both multicast and split K. Some of their blocks lie outside the output."""
-    if not can_multicast(config):
+    if not can_multicast(config) or only_gates(config.name):
         return
     m, n, k = paths.tile_of(config)
     biased = {"a": "N+aligned", "b": "T+aligned", "op": "linear", "addend": "row"}
     forms = [*layouts("aligned"), {**biased, "residual": True, "c": "N+aligned"}]
-    for multicast in () if only_gates(config.name) else MULTICASTS:
-        shapes = [
-            (down * m - 3, across * n - 8, deep * k + 8)
-            for deep in (24, 64)
-            for down, across in ((3, 3), (3, 7), (5, 7))
-        ]
-        yield from _first_planned(
-            with_multicast(path, multicast), shapes, forms, SPLIT_IN_CLUSTER, gpu
-        )
+    shapes = [
+        (down * m - 3, across * n - 8, deep * k + 8)
+        for deep in (24, 64)
+        for down, across in ((3, 3), (3, 7), (5, 7))
+    ]
+    for multicast in MULTICASTS:
+        clustered = with_multicast(path, multicast)
+        yield from _first_planned(clustered, shapes, forms, SPLIT_IN_CLUSTER, gpu)
 
 
 def blocked_rasters(path, config, gpu=None):

@@ -99,10 +99,10 @@ def _layer(draw, sizes, dtype, kernel, layout, share_of_inference):
     wide = [tensor.double() for tensor in tensors]
     values = with_gradients(dense, wide, upstream) if trains else [dense(*wide)]
     # Each result gets a few roundings of its largest element, or of a typical one if all cancel.
-    typical = [1, 1, 1, 1, hidden**0.5]
+    typical = [1, 1, 1, 1, hidden**0.5] if trains else [1]
     expected = [
         Expected(value, dtype, tolerance_of(dtype) * (value.abs().max() + size))
-        for value, size in zip(values, typical, strict=False)
+        for value, size in zip(values, typical, strict=True)
     ]
     return Trial(
         lambda: with_gradients(ours, tensors, upstream) if trains else [ours(*tensors)], expected

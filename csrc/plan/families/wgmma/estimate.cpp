@@ -120,7 +120,6 @@ class Estimate : Candidate {
   double queueing(const StepLoad& load, int64_t tiles, int sharers) const {
     constexpr double kSector = 32;
     constexpr double kCrowd = 64;
-    const double requests = product(items_, steps()) * load.bytes / kSector / sharers;
     const double readers = product(items_) / product(tiles, choice.splits);
     // However small the operand, one slice must serve every request for one of its cache lines.
     const double hottest = readers / sharers *
@@ -128,6 +127,7 @@ class Estimate : Candidate {
                             : load.pitch % 32 == 0       ? costs_.hot_sectors
                                                          : costs_.hot_chunks);
     if (load.pitch >= kLineBytes / 2) return hottest;
+    const double requests = product(items_, steps()) * load.bytes / kSector / sharers;
     const double spread = costs_.short_line * requests * std::min(readers / kCrowd, 1.0) *
                           std::pow(kLineAlignment / product(load.pitch), 2);
     return std::max(spread, hottest);
