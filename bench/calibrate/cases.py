@@ -38,6 +38,8 @@ ATTENTION = 36
 TINY_BATCHES = 24
 BATCH_ELEMENTS = 2e7
 VECTORS = 60
+TALL_PRODUCTS = 30
+PACKED_OF_ANY_WIDTH = 70
 
 # At real models' widths
 SERVING_BATCHES = 70
@@ -169,6 +171,12 @@ def draw(seed: int) -> Iterator[Case]:
         width, depth = sizes((128, 8192), (128, 8192), multiple=64 if index % 4 else 1)
         dtype = "float32" if index % 3 else "bfloat16"
         yield dtype, rng.choice(["NN", "NN", "NT"]), 1, 1, width, depth, "plain"
+    for _ in range(TALL_PRODUCTS):
+        shape = sizes((2**15, 2**20)) + sizes((8, 128), (8, 128), multiple=8)
+        yield "bfloat16", rng.choice(["NN", "NT"]), 1, *shape, "plain"
+    for _ in range(PACKED_OF_ANY_WIDTH):
+        shape = sizes((1, 32)) + sizes((2048, 32768), (2048, 8192), multiple=512)
+        yield "bfloat16", "NT", 1, *shape, rng.choice(["int4", "int8"])
 
 
 if __name__ == "__main__":

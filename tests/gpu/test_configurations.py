@@ -89,16 +89,21 @@ def test_the_forced_configuration_is_the_one_planned(config, served):
             assert (plan.config == config.name) != is_unsuited, (path, size, plan.config)
 
 
-def test_only_hopper_code_and_bfloat16_fragments_may_be_missing():
+def needs_ampere(family, path):
+    uses_mma_sync = path.kernel in paths.HALF_MMA or "_swizzled_" in (path.kernel or "")
+    return uses_mma_sync or (family == "wmma" and path.dtype == torch.bfloat16)
+
+
+def test_only_code_for_later_gpus_may_be_missing():
     """Keeps the other tests from skipping what ought to run."""
     is_hopper = torch.cuda.get_device_capability() == (9, 0)
     architectures = paths.built_architectures()
     has_wgmma = is_hopper and 90 in architectures
-    has_bf16_wmma = torch.cuda.get_device_capability() >= (8, 0) and min(architectures) >= 80
+    has_ampere_code = torch.cuda.get_device_capability() >= (8, 0) and min(architectures) >= 80
     for kernel in (*paths.FAMILIES, *paths.CONFIGS):
         family = paths.CONFIGS[kernel].family if kernel in paths.CONFIGS else kernel
         for path in paths.promised(kernel):
             if family == "wgmma" or "_async_" in kernel:
                 assert (paths.refusal(path) is None) == has_wgmma, (path, paths.refusal(path))
-            elif family != "wmma" or path.dtype == torch.float16 or has_bf16_wmma:
+            elif has_ampere_code or not needs_ampere(family, path):
                 assert paths.refusal(path) is None, path

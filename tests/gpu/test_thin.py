@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import torch_tcmm
-from tests.support import paths
+from tests.support import paths, schedules
 from tests.support.checking import check
 from tests.support.reference import expect_equal, product
 from tests.support.tensors import copy_as, normal, small_integers
@@ -53,7 +53,26 @@ def test_each_configuration_on_thin_shapes_and_batches(served, name):
     )
 
 
-@pytest.mark.parametrize("name", STREAM_CONFIGS)
+@pytest.mark.parametrize("name", paths.HALF_MMA)
+def test_each_width_of_load_with_each_store(served, name):
+    check(case for path in served(name) for case in schedules.load_widths(path))
+
+
+@pytest.mark.parametrize("name", paths.HALF_MMA)
+def test_halves_on_tensor_cores_keep_their_bits_in_any_layout(served, name):
+    for path in served(name):
+        a, b = normal(76, 1004, dtype=path.dtype), normal(1004, 40, dtype=path.dtype)
+        bias = normal(40, dtype=path.dtype)
+        options = {"alpha": 0.3, "beta": -1.7, "kernel": name, "batch_invariant": True}
+        expected = torch_tcmm.addmm(bias, a, b, **options)
+        for layout in ("T", "N+odd", "T+step"):
+            got = torch_tcmm.addmm(*(copy_as(x, layout) for x in (bias, a[3:], b)), **options)
+            expect_equal(got, expected[3:], path, layout)
+        narrower = torch_tcmm.addmm(bias[:38], a, b[:, :38], **options)
+        expect_equal(narrower, expected[:, :38], path, "the other store")
+
+
+@pytest.mark.parametrize("name", [name for name in STREAM_CONFIGS if name not in paths.HALF_MMA])
 def test_an_unsplit_sum_has_the_bits_of_the_tiled_kernel(served, name):
     path = served(name)[-1]
     a, b = normal(77, 1003, dtype=path.dtype), normal(1003, 41, dtype=path.dtype)

@@ -120,6 +120,8 @@ def _tour_of_plain_products():
                 yield from (path.case(m + 1, n, 2 * k, b=b, wide_out=True) for b in "NT")
             if path.dtype.is_floating_point:
                 yield path.case(m + 1, n, 2 * k, op="gated_linear", b="T", activation="silu")
+            if name in paths.HALF_MMA:
+                yield from islice(schedules.load_widths(path), 0, None, 5)
             if config.family == "tiny":
                 yield from islice(schedules.tiny_batches(path, config), 0, None, 7)
         for path in paths.served(name)[:1]:

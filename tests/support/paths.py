@@ -70,6 +70,7 @@ EVERY_CONFIG = {config.name: config for config in configurations() if config.fam
 GROUPED = {name: config for name, config in EVERY_CONFIG.items() if "_grouped_" in name}
 PACKED = {name: config for name, config in EVERY_CONFIG.items() if "_packed_" in name}
 SLOPING = [name for name in EVERY_CONFIG if "_sloping_" in name]
+HALF_MMA = [name for name in EVERY_CONFIG if "_mma_half" in name]
 EXPONENTIAL = "wgmma_exponential"
 JOINING_TILES = ["64x32", "64x64", "64x128", "128x64", "128x128", "128x256"]
 

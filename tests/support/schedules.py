@@ -2,7 +2,7 @@
 
 from tests.support import paths
 from tests.support.case import only_gates, plan_ahead
-from tests.support.variants import UNSPLIT, epilogues, layouts
+from tests.support.variants import UNSPLIT, coefficients, epilogues, layouts
 
 # Phrases of a plan's `reason`.
 SPLIT_IN_CLUSTER = "each cluster has"
@@ -123,3 +123,16 @@ def tiny_batches(path, config, gpu=None):
         if "linear" not in form.get("op", "")  # A linear layer's weight has no batch
     ]
     return (case for case in cases if plan_ahead(case, gpu).config == config.name)
+
+
+def load_widths(path):
+    """Lines that are read by four, two and one halves, with outputs in whole chunks and not."""
+    scaled = coefficients(path.dtype)
+    forms = [{}, {"op": "addmm", "addend": "row", **scaled}, {"op": "addmm_", **scaled}]
+    shapes = [(68, 40, 84), (70, 38, 82), (67, 24, 6), (4, 35, 20)]
+    return (
+        path.case(*shape, **layout, **form)
+        for shape in shapes
+        for layout in layouts()
+        for form in forms
+    )

@@ -3,7 +3,7 @@
 #include "device/dependent_launch.cuh"
 #include "device/epilogue.cuh"
 #include "kernels/slices.cuh"
-#include "kernels/stream/params.h"
+#include "kernels/stream/warp_work.cuh"
 
 // For thin float64 products, on tensor cores. Each warp has a tile of its own, and loads its
 // fragments straight from global memory: a lane holds one element of eight rows by four terms, so
@@ -82,33 +82,23 @@ __global__ __launch_bounds__(kThreads, kConfigs[kConfig].blocks_per_sm) void mma
   constexpr int kAcross = kTile.n / kFragmentRows;
   constexpr int kDepth = kTile.k / kQuad;
   const Gemm& gemm = params.gemm;
-  const int slices = 1 << params.slice_bits;
-  const int slice = warp_index() & (slices - 1);
-  uint32_t split = blockIdx.x;
-  uint32_t index = params.blocks_per_split.pop_digit(split) * (kWarps >> params.slice_bits) +
-                   (warp_index() >> params.slice_bits);
-  const int col = static_cast<int>(params.column_tiles.pop_digit(index)) * kTile.n;
-  const int row = static_cast<int>(params.row_tiles.pop_digit(index)) * kTile.m;
-  // Spare warps of the last block must reach the barrier, so they sum no terms.
-  const bool inside = index < gemm.batch.count();
-  const BatchIndex batch = gemm.batch.index(index);
-  const int first = (static_cast<int>(split) * slices + slice) * kTile.k;
-  const int step = params.splits * slices * kTile.k;
+  const WarpWork work(params, kTile);
 
   // B is the instruction's left operand, so that neighbouring lanes store neighbouring columns. A's
   // rows are shuffled so that a lane's are evenly spaced.
   const int group = lane_index() / kQuad;
   const int term = lane_index() % kQuad;
-  Fragments<kDown, kDepth> a(gemm.a, batch, row + group / 2 + group % 2 * kQuad, first + term);
-  Fragments<kAcross, kDepth> b(gemm.b, batch, col + group, first + term);
+  Fragments<kDown, kDepth> a(gemm.a, work.batch, work.row + group / 2 + group % 2 * kQuad,
+                             work.first + term);
+  Fragments<kAcross, kDepth> b(gemm.b, work.batch, work.col + group, work.first + term);
 
   wait_for_previous_kernel();
   let_next_kernel_start();
   double accum[kAcross * kDown * 2] = {};
 #pragma unroll 1
-  for (int k_left = inside ? gemm.k - first : 0; k_left > 0; k_left -= step) {
-    a.fetch(k_left - term, step);
-    b.fetch(k_left - term, step);
+  for (int k_left = work.terms(gemm); k_left > 0; k_left -= work.step) {
+    a.fetch(k_left - term, work.step);
+    b.fetch(k_left - term, work.step);
 #pragma unroll
     for (int depth = 0; depth < kDepth; ++depth) {
 #pragma unroll
@@ -118,8 +108,8 @@ __global__ __launch_bounds__(kThreads, kConfigs[kConfig].blocks_per_sm) void mma
       }
     }
   }
-  join_slices<kThreads>(accum, slice, slices, kWarpSize);
-  if (!inside || slice != 0) return;
+  join_slices<kThreads>(accum, work.slice, work.slices, kWarpSize);
+  if (!work.inside || work.slice != 0) return;
 #pragma unroll 1
   for (int i = 0; i < kAcross; ++i) {
     double column[kDown * 2];
@@ -128,10 +118,10 @@ __global__ __launch_bounds__(kThreads, kConfigs[kConfig].blocks_per_sm) void mma
       for (int j = 0; j < kDown * 2; ++j) column[j] = accum[fixed * kDown * 2 + j];
     });
     finish_column(gemm.output,
-                  {.batch = batch,
-                   .row = row + term,
-                   .col = col + i * kFragmentRows + group,
-                   .split = static_cast<int>(split),
+                  {.batch = work.batch,
+                   .row = work.row + term,
+                   .col = work.col + i * kFragmentRows + group,
+                   .split = work.split,
                    .row_step = kQuad},
                   column);
   }

@@ -30,6 +30,9 @@ struct MmaParams {
   Divisor blocks_per_split;
   int splits;
   int slice_bits;
+  int a_width;  ///< The halves in one load
+  int b_width;
+  bool stores_chunks;
 };
 
 struct OuterParams {

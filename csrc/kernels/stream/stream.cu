@@ -1,6 +1,7 @@
 #include "kernels/stream/stream.h"
 
 #include "kernels/stream/dot.cuh"
+#include "kernels/stream/half_mma.cuh"
 #include "kernels/stream/mma.cuh"
 #include "kernels/stream/narrow.cuh"
 #include "kernels/stream/outer.cuh"
@@ -8,11 +9,26 @@
 namespace tcmm::stream {
 namespace {
 
-/// Whether the narrow kernel can read the operand's lines in quads.
-bool has_quads(const Operand& operand, int k) {
-  const int bytes = std::min(kQuad * size_of(operand.matrix.dtype), kChunkBytes);
-  return operand.access.contiguous && (operand.access.k_major ? k : operand.rows) % kQuad == 0 &&
+/// Whether the operand's lines can be read in whole, aligned runs of `width` elements.
+bool has_runs(const Operand& operand, int k, int width) {
+  const int bytes = std::min(width * size_of(operand.matrix.dtype), kChunkBytes);
+  return operand.access.contiguous && (operand.access.k_major ? k : operand.rows) % width == 0 &&
          is_aligned(operand.matrix, operand.pitch(), bytes);
+}
+
+int load_width(const Operand& operand, int k) {
+  return has_runs(operand, k, kQuad) ? kQuad : has_runs(operand, k, 2) ? 2 : 1;
+}
+
+bool can_store_chunks(const Output& output) {
+  const auto has_chunks = [&](const Matrix& matrix) {
+    return matrix.dtype == output.matrix.dtype && matrix.col_stride == 1 &&
+           is_aligned(matrix, matrix.row_stride, kChunkBytes);
+  };
+  const Matrix& addend = output.epilogue.addend;
+  return is_half(output.matrix.dtype) && output.n % kLaneColumns == 0 &&
+         has_chunks(output.matrix) && only_scales_and_adds(output.epilogue) &&
+         (!addend.present() || has_chunks(addend));
 }
 
 void launch_sliced(void (*kernel)(SlicedParams), const Pass& pass, const Gemm& gemm,
@@ -36,7 +52,7 @@ void launch_sliced(void (*kernel)(SlicedParams), const Pass& pass, const Gemm& g
       .splits = splits,
       .slice_bits = std::countr_zero<unsigned>(slices),
       .b_is_wide = b_is_wide(task),
-      .loads_vectors = is_dot(config) ? dot_loads_chunks(task) : has_quads(wide, gemm.k)};
+      .loads_vectors = is_dot(config) ? dot_loads_chunks(task) : has_runs(wide, gemm.k, kQuad)};
   tcmm::launch(kernel, {blocks * splits, is_dot(config) ? kDotThreads : kThreads}, params, queue);
 }
 
@@ -50,7 +66,10 @@ void launch_mma(void (*kernel)(MmaParams), const Pass& pass, const Gemm& gemm, c
       .row_tiles = Divisor(ceil_div(gemm.output.m, tile.m)),
       .blocks_per_split = Divisor(blocks),
       .splits = splits,
-      .slice_bits = std::countr_zero<unsigned>(slices_of(pass.task, pass.choice))};
+      .slice_bits = std::countr_zero<unsigned>(slices_of(pass.task, pass.choice)),
+      .a_width = load_width(gemm.a, gemm.k),
+      .b_width = load_width(gemm.b, gemm.k),
+      .stores_chunks = can_store_chunks(gemm.output)};
   tcmm::launch(kernel, {blocks * splits, kThreads}, params, queue);
 }
 
@@ -83,6 +102,8 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
       launch_sliced(dot<fixed>, pass, steps.gemm, queue);
     } else if constexpr (is_narrow(kConfigs[fixed])) {
       launch_sliced(narrow<fixed>, pass, steps.gemm, queue);
+    } else if constexpr (is_half_mma(kConfigs[fixed])) {
+      launch_mma(half_mma<fixed>, pass, steps.gemm, queue);
     } else if constexpr (is_mma(kConfigs[fixed])) {
       launch_mma(mma<fixed>, pass, steps.gemm, queue);
     } else {

@@ -46,6 +46,9 @@ constexpr PerConfig<ConfigCosts, in_family<Family::Stream>> kConfigCosts{{
     {"stream_mma_32x16", {1.442, 0.4849, 1.006, 0.2909, 0.174}},
     {"stream_mma_16x32", {1.649, 0.5274, 0.9724, 0.2266, 0.2091}},
     {"stream_mma_32x32", {0.4773, 0.281, 1.049, 0.2362, 1.912}},
+    {"stream_mma_half_k16", {1.2, 0.06, 0.5, 0.08, 0.3}},
+    {"stream_mma_half_k32", {1.2, 0.11, 0.6, 0.08, 0.3}},
+    {"stream_mma_half_k64", {1.2, 0.2, 0.7, 0.08, 0.3}},
 }};
 // clang-format on
 

@@ -36,14 +36,14 @@ void add_block_splits(const Task& task, const Gpu& gpu, const Choice& plain,
 }
 
 struct Rules final : FamilyRules {
-  Obstacle obstacle(const Config& /*config*/, const Task& /*task*/,
-                    const Gpu& /*gpu*/) const override {
-    return Obstacle::None;
+  Obstacle obstacle(const Config& config, const Task& /*task*/, const Gpu& gpu) const override {
+    return is_half_mma(config) && gpu.code_capability < 80 ? Obstacle::NotAmpere : Obstacle::None;
   }
 
   bool is_considered(const Config& config, const Task& task, const Gpu& /*gpu*/) const override {
     if (is_outer(config)) return task.k <= kLongestShortK / (is_half(task.dtype) ? 2 : 1);
     const int64_t rows = narrow_rows(task);
+    if (is_half_mma(config)) return rows <= 64 || task.k <= 128;
     if (is_mma(config)) {
       const Tile& tile = config.tile;
       if (tile.m == tile.n) return rows > 16 || task.k <= kLongestShortK;
