@@ -78,6 +78,18 @@ def test_a_converted_layer_gives_the_stock_layers_results(dtype, shape):
     assert gpu_kernels(lambda: converted(x)) == gpu_kernels(lambda: stock(x))
 
 
+def test_per_sample_gradients_pass_through_pytorch():
+    stock = torch.nn.Linear(200, 200, bias=False, dtype=torch.float64, device=DEVICE)
+    samples = randn(3, 300, 200, dtype=torch.float64)
+
+    def gradients(layer):
+        return torch.func.vmap(torch.func.grad(lambda x: layer(x).square().sum()))(samples)
+
+    with expecting_pytorch("cuBLAS"):
+        got = gradients(torch_tcmm.convert(copy.deepcopy(stock)))
+    torch.testing.assert_close(got, gradients(stock))
+
+
 def test_a_direct_call_on_cublas_takes_no_pass_for_its_bias():
     shapes = ((3, 100, 64), (200, 64), (200,))
     operands = [randn(*shape, dtype=torch.float64) for shape in shapes]

@@ -1,6 +1,7 @@
 #include "ops/backend/handover.h"
 
 #include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/core/grad_mode.h>
 #include <ATen/ops/addmm.h>
 #include <ATen/ops/matmul.h>
 
@@ -46,6 +47,8 @@ bool allows_pytorch(const Checked& checked) {
 void compute_on_pytorch(const Call& call, Tensor out) {
   const ScopedPause pause;
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  // torch.func leaves grad mode on down here, and `matmul_out` looks at it.
+  const at::NoGradGuard no_grad;
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
   if (!call.addend.defined()) {
     at::matmul_out(out, call.a, call.b);
