@@ -12,6 +12,7 @@ from tests.compiler.support import (
     primitives_called,
 )
 from tests.compiler.test_products import gated, gated_inputs, mlp, mlp_inputs, spelled_out_tanh_gelu
+from tests.support.paths import family_refusal
 from torch_tcmm._library import ops
 
 # At these small sizes the planner would choose a separate pass.
@@ -94,6 +95,9 @@ def test_a_sum_over_some_rows_is_no_bias_gradient():
 
 @pytest.mark.slow
 def test_with_inductors_kernels(device):
+    if device == "cuda" and (refusal := family_refusal(SLOPING)):
+        pytest.skip(refusal)
+
     def layers(x, w, b, down, gate, up):
         return gated(mlp(F.gelu)(x, w, b, down), gate, up, down)
 

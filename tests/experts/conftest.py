@@ -23,7 +23,8 @@ _CONFIGURATIONS = [
 def _served(target):
     if refusal := paths.family_refusal(target.kernel, target.dtypes[0]):
         pytest.skip(refusal)
-    return target
+    dtypes = (dtype for dtype in target.dtypes if not paths.family_refusal(target.kernel, dtype))
+    return target._replace(dtypes=tuple(dtypes))
 
 
 @pytest.fixture(params=[_CPU, _on_gpu(None), *_FAMILIES])

@@ -237,7 +237,9 @@ def test_the_tests_above_reach_every_configuration():
     missed = []
     for name, config in paths.GROUPED.items():
         dtype = config.dtypes[0]
-        if not paths.refusal(paths.Path(config.family, dtype)):
+        # The large WMMA tile is a swizzled one.
+        like = "wmma_swizzled_128x128" if name == "wmma_grouped_128x128" else config.family
+        if not paths.refusal(paths.Path(like, dtype)):
             with tcmm.record() as products:
                 check_experts(Target("cuda", name, ()), dtype, FEW, 2, 72, 40, 0)
                 for form in FORMS:

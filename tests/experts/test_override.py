@@ -14,7 +14,7 @@ from tests.experts.support import (
     moved,
     with_gradients,
 )
-from tests.support.paths import is_timed_card
+from tests.support.paths import family_refusal, is_timed_card
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:.*runs on PyTorch")]
 
@@ -29,6 +29,8 @@ def inputs(form, sizes=SIZES, k=72, n=136):
 @pytest.mark.parametrize("options", [{}, {"batch_invariant": True}, {"kernel": "wmma"}], ids=str)
 @pytest.mark.parametrize("form", FORMS)
 def test_the_values_and_strides_are_pytorchs(form, options):
+    if refusal := family_refusal(options.get("kernel")):
+        pytest.skip(refusal)
     # Without an option PyTorch may run a gradient, and it promises nothing for an empty group.
     sizes = SIZES if options else tuple(filter(None, SIZES))
     exact = moved(inputs(form, sizes), "cpu", torch.float64)

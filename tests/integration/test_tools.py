@@ -19,6 +19,7 @@ from tests.integration.models import (
 )
 from tests.integration.products import ProductLog
 from tests.ops import reference
+from tests.support.paths import family_refusal
 
 PRIMITIVES = [torch.ops.tcmm._product.default, torch.ops.tcmm._fused.default]
 
@@ -137,8 +138,8 @@ def blocks_launched(action, trace_file):
 
 @pytest.mark.gpu
 def test_persistent_kernels_leave_the_carved_out_sms_free(tmp_path):
-    if torch.cuda.get_device_capability() != (9, 0):
-        pytest.skip("the persistent kernels are Hopper's")
+    if refusal := family_refusal("wgmma"):
+        pytest.skip(refusal)
     a = reference.whole(8192, 256, dtype=torch.bfloat16).cuda()
     # This configuration takes a whole SM for each block.
     product = partial(tcmm.matmul, a, a.t(), kernel="wgmma_128x256")

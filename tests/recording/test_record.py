@@ -8,6 +8,7 @@ from torch.nn import functional
 
 import torch_tcmm
 from tests.support import DEVICE
+from tests.support.paths import is_timed_card
 from tests.support.tensors import normal, small_integers
 
 
@@ -21,6 +22,8 @@ def test_cpu_products_are_not_recorded():
 
 @pytest.mark.gpu
 def test_it_counts_and_describes_each_distinct_product():
+    if not is_timed_card():
+        pytest.skip("on this GPU and build an override leaves the layer to PyTorch")
     x, weight = normal(200, 512, dtype=torch.bfloat16), normal(768, 512, dtype=torch.bfloat16)
     bias, small = weight[:, 0].clone(), normal(8, 8, dtype=torch.float64)
     with torch_tcmm.record() as products:
@@ -87,7 +90,7 @@ def one_of_each_call():
     torch.dot(a[0], b[:, 0])
     torch.vdot(complex_a, complex_a)
     torch_tcmm.matmul(batch, a.expand(2, 1, 96, 96), out_dtype=torch.float32)
-    torch_tcmm.matmul(a[0], b, kernel="wmma")
+    torch_tcmm.matmul(a[0], b, kernel="tiled")
     torch_tcmm.matmul(wide, wide, precision="fp16x3", batch_invariant=True)
     torch_tcmm.addmm(c, batch, b, alpha=2, beta=3)
     torch_tcmm.addmm_(wide, a, b)

@@ -30,7 +30,8 @@ const Config* first_that_suits(const Task& task, Ragged ragged, const Gpu& gpu) 
   refuse(
       "kernel '", name_of(task.options.kernel->family), "' cannot run a grouped ",
       name_of(task.dtype), " product on the ", gpu.name,
-      "; 'tiled' takes every dtype, 'wmma' half precision, and 'wgmma' half precision on Hopper");
+      "; 'tiled' takes every dtype, 'wmma' float16 and from compute capability 8.0 bfloat16, and "
+      "'wgmma' half precision on Hopper");
 }
 
 }  // namespace
