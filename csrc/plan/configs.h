@@ -233,7 +233,6 @@ constexpr auto kConfigs = [] {
     {"stream_mma_32x32",     Stream, FmaF64, Fragments,  General, PerThread, { 32,  32,   8}, { 32,  32}, 3},
     {"stream_mma_half_k16",  Stream, Half,   Fragments,  General, PerThread, { 32,  32,  16}, { 32,  32}, 6},
     {"stream_mma_half_k32",  Stream, Half,   Fragments,  General, PerThread, { 32,  32,  32}, { 32,  32}, 5},
-    {"stream_mma_half_k64",  Stream, Half,   Fragments,  General, PerThread, { 32,  32,  64}, { 32,  32}, 3},
 
     {"cublas", Cublas, Library, ByLibrary, General, Unknown, {}, {}, 0},
 

@@ -30,9 +30,13 @@ constexpr int64_t footprint(const Matrix& matrix, int64_t rows, int64_t cols) {
   return (rows - 1) * matrix.row_stride + (cols - 1) * matrix.col_stride + 1;
 }
 
+constexpr bool activates(const Epilogue& epilogue) {
+  return epilogue.activation != Activation::None || epilogue.multiplier.present() ||
+         epilogue.preactivation.present();
+}
+
 constexpr bool only_scales_and_adds(const Epilogue& epilogue) {
-  return epilogue.activation == Activation::None && !epilogue.multiplier.present() &&
-         !epilogue.residual.present() && !epilogue.preactivation.present();
+  return !activates(epilogue) && !epilogue.residual.present();
 }
 
 /// Whether the addend differs from row to row, as a bias does not.

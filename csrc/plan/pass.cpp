@@ -35,8 +35,7 @@ OutputAccess output_access(const Problem& problem) {
       adds_matrix(problem) || epilogue.multiplier.present() || epilogue.residual.present();
   const bool half_rows =
       is_half(problem.out.dtype) && (problem.n <= 1 || problem.out.col_stride == 1);
-  const bool activates = problem.gated || epilogue.activation != Activation::None ||
-                         epilogue.multiplier.present() || epilogue.preactivation.present();
+  const bool activates = problem.gated || tcmm::activates(epilogue);
   const bool all_by_tma = aligned && !activates &&
                           accumulator_of(problem.out.dtype) == Dtype::F32 &&
                           (!reads_matrix || has_one_tile_input(problem));

@@ -157,7 +157,7 @@ CONFIGURATIONS = {
     "tiny": "f32 f64 direct_1 direct_4 direct_f64 c64 c128 direct_c64 direct_c128",
     "stream": "dot dot_f64 narrow_1 narrow_4 narrow_8 narrow_1_f64 "
     "narrow_8_f64 outer_16x1 outer_8x4 outer_8x4_f64 mma_32x8 mma_8x32 mma_32x16 "
-    "mma_16x32 mma_32x32 mma_half_k16 mma_half_k32 mma_half_k64",
+    "mma_16x32 mma_32x32 mma_half_k16 mma_half_k32",
 }
 
 

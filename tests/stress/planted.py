@@ -67,6 +67,14 @@ FAULTS = {
         "test_tile_edges and stream",
         "csrc/kernels/stream/stream.cu",
     ),
+    "half_fragments_drop_a_pair": Fault(
+        "csrc/kernels/stream/half_fragments.cuh",
+        "length > 2,",
+        "length > 4,",
+        "tests/gpu/test_thin.py",
+        "test_each_width_of_load",
+        "csrc/kernels/stream/stream.cu",
+    ),
     "async_tile_drops_a_k_tail": Fault(
         "csrc/kernels/tiled/async/mainloop.cuh",
         "} while (a.address < end);",

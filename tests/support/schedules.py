@@ -129,6 +129,7 @@ def load_widths(path):
     """Lines that are read by four, two and one halves, with outputs in whole chunks and not."""
     scaled = coefficients(path.dtype)
     forms = [{}, {"op": "addmm", "addend": "row", **scaled}, {"op": "addmm_", **scaled}]
+    forms.append({"op": "linear", "addend": "row", "residual": True})
     shapes = [(68, 40, 84), (70, 38, 82), (67, 24, 6), (4, 35, 20)]
     return (
         path.case(*shape, **layout, **form)

@@ -21,14 +21,13 @@ int load_width(const Operand& operand, int k) {
 }
 
 bool can_store_chunks(const Output& output) {
-  const auto has_chunks = [&](const Matrix& matrix) {
-    return matrix.dtype == output.matrix.dtype && matrix.col_stride == 1 &&
-           is_aligned(matrix, matrix.row_stride, kChunkBytes);
+  const auto suits = [](const Matrix& matrix) {
+    return !matrix.present() || (is_half(matrix.dtype) && matrix.col_stride == 1 &&
+                                 is_aligned(matrix, matrix.row_stride, kChunkBytes));
   };
-  const Matrix& addend = output.epilogue.addend;
-  return is_half(output.matrix.dtype) && output.n % kLaneColumns == 0 &&
-         has_chunks(output.matrix) && only_scales_and_adds(output.epilogue) &&
-         (!addend.present() || has_chunks(addend));
+  const Epilogue& epilogue = output.epilogue;
+  return output.n % kLaneColumns == 0 && !activates(epilogue) && suits(output.matrix) &&
+         suits(epilogue.addend) && suits(epilogue.residual);
 }
 
 void launch_sliced(void (*kernel)(SlicedParams), const Pass& pass, const Gemm& gemm,

@@ -18,6 +18,21 @@ struct Costs {
   double serial_join = 0.004037;    ///< For each slice that a thread of the narrow kernel adds up
   double staged_element = 0.01994;  ///< For each element that one of its threads stages in a step
   double reduction = 0.7631;        ///< The time of the reduction, as a multiple of the common one
+
+  // For half precision on tensor cores.
+  double half_dram = 1.358;         ///< The DRAM time, as a multiple of the common one
+  double half_long_lines = 0.4714;  ///< Extra time of that if a warp reads only a part of each line
+  double half_sm_read = 24.33;      ///< For each megabyte that one SM's warps load
+  double pair_loads = 0.07147;  ///< Extra SM time of a step, for each operand that is read in pairs
+  double single_loads = 0.3981;     ///< The same for single halves
+  double single_latency = 0.2846;   ///< Extra latency of such a step
+  double k_major_line = 0.0005052;  ///< L1's time for each line of a K-major load
+  double major_line = 0.0006967;    ///< The same for an M- or N-major one
+  double strip = 0.09921;           ///< An SM's time for a block's strip of the general store
+  double strip_latency = 0.6105;    ///< A block's time for the same
+  double strip_megabyte = 0.1365;   ///< Added to the DRAM time for each megabyte that goes that way
+  double addend_latency = 0.6;      ///< Added when the epilogue reads a matrix
+  double half_join = 0.1039;        ///< An SM's time to add up a block's slices
 };
 
 /// A step is one iteration of the loop over K. Its loads are all in flight together.
@@ -46,9 +61,8 @@ constexpr PerConfig<ConfigCosts, in_family<Family::Stream>> kConfigCosts{{
     {"stream_mma_32x16", {1.442, 0.4849, 1.006, 0.2909, 0.174}},
     {"stream_mma_16x32", {1.649, 0.5274, 0.9724, 0.2266, 0.2091}},
     {"stream_mma_32x32", {0.4773, 0.281, 1.049, 0.2362, 1.912}},
-    {"stream_mma_half_k16", {1.2, 0.06, 0.5, 0.08, 0.3}},
-    {"stream_mma_half_k32", {1.2, 0.11, 0.6, 0.08, 0.3}},
-    {"stream_mma_half_k64", {1.2, 0.2, 0.7, 0.08, 0.3}},
+    {"stream_mma_half_k16", {1.534, 0.1835, 0.5309, 0.1588, 0.02542}},
+    {"stream_mma_half_k32", {1.642, 0.3463, 1.048, 0.07517, 0.01734}},
 }};
 // clang-format on
 

@@ -33,6 +33,10 @@ constexpr int kDotBytes = 64;
 /// The narrow and outer kernels move elements in groups of this many.
 constexpr int kQuad = 4;
 
+/// The rows that a warp of the half-precision tensor-core kernel passes to the general store at
+/// once.
+constexpr int kStripRows = 16;
+
 /// The most that a block of the outer kernel stages of each operand.
 constexpr int kOuterStageBytes = 16 << 10;
 

@@ -4,6 +4,7 @@
 
 #include "plan/families/stream/estimate.h"
 #include "plan/families/stream/geometry.h"
+#include "plan/families/stream/half_mma_estimate.h"
 #include "plan/schedule/splits.h"
 #include "plan/steps/steps.h"
 
@@ -43,7 +44,11 @@ struct Rules final : FamilyRules {
   bool is_considered(const Config& config, const Task& task, const Gpu& /*gpu*/) const override {
     if (is_outer(config)) return task.k <= kLongestShortK / (is_half(task.dtype) ? 2 : 1);
     const int64_t rows = narrow_rows(task);
-    if (is_half_mma(config)) return rows <= 64 || task.k <= 128;
+    if (is_half_mma(config)) {
+      // One long, aligned matrix streams better through the tiled kernels' stages.
+      const bool suits_stages = task.matrices == 1 && task.a.aligned && task.b.aligned;
+      return task.k <= 128 || (rows <= 64 && !suits_stages);
+    }
     if (is_mma(config)) {
       const Tile& tile = config.tile;
       if (tile.m == tile.n) return rows > 16 || task.k <= kLongestShortK;
@@ -70,7 +75,8 @@ struct Rules final : FamilyRules {
   }
 
   double estimate(const Candidate& candidate) const override {
-    return estimate_microseconds(candidate);
+    return is_half_mma(candidate.config) ? half_mma_microseconds(candidate)
+                                         : estimate_microseconds(candidate);
   }
 
   int64_t accumulators(const Task& task, const Choice& choice) const override {
@@ -82,10 +88,10 @@ struct Rules final : FamilyRules {
       add_reduction(pass, pass.choice.splits, arena, steps);
   }
 
-  std::string reason(const Config& config, const Task& /*task*/,
-                     const Gpu& /*gpu*/) const override {
-    return is_outer(config) ? "K is so short that writing the output takes most of the time"
-                            : "the output is so narrow that reading takes most of the time";
+  std::string reason(const Config& config, const Task& task, const Gpu& /*gpu*/) const override {
+    const bool is_short = is_outer(config) || (is_half_mma(config) && task.k < narrow_rows(task));
+    return is_short ? "K is so short that writing the output takes most of the time"
+                    : "the output is so narrow that reading takes most of the time";
   }
 };
 

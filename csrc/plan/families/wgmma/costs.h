@@ -10,16 +10,17 @@ struct Costs {
   double pair_start_up = 0.3442;    ///< Added to a launch with multicast between two blocks
   double four_start_up = 0.1711;    ///< The same with a cluster of four
   double blocked_start_up = 1.577;  ///< A blocked raster waits for the previous kernel to end
+  double blocked_risk = 0.04;  ///< Extra time of one, since it now and then falls far out of step
 
   double load_latency = 1.028;        ///< From a stage's release until it is full again
   double multicast_latency = 0.2731;  ///< Added to that with multicast
   double tma_read = 2.109;            ///< For each megabyte that a block loads by TMA
   double thread_read = 10.28;         ///< For each megabyte that it loads by cp.async
   double major_box = 1.443;           ///< Overhead of an M- or N-major box, in kilobytes of loads
-  double short_line = 0.0001538;      ///< For each 16-byte line that many blocks load at once
-  double hot_line = 0.001342;         ///< For each block that loads one tile of whole cache lines
-  double hot_sectors = 0.01896;       ///< The same if its pitch is a multiple of only 32 bytes
-  double hot_chunks = 0.0257;         ///< The same for only 16
+  double short_line = 0.0001516;      ///< For each 16-byte line that many blocks load at once
+  double hot_line = 0.0038;           ///< For each block that loads one tile of whole cache lines
+  double hot_sectors = 0.02659;       ///< The same if its pitch is a multiple of only 32 bytes
+  double hot_chunks = 0.03347;        ///< The same for only 16
   double off_grid = 0.05762;  ///< Extra bytes when boxes start off a multiple of their width
   double odd_pitch_by_threads = 0.5794;  ///< Extra bytes when cp.async lines straddle cache lines
   double realign = 0.8457;               ///< Extra SM time of a step whose lines must be shifted
@@ -55,17 +56,17 @@ struct Costs {
   double cluster_tile = 1.709;       ///< For each 128 x 128 accumulators that a block sends
 
   // For a packed weight.
-  double packed_read = 0.2996;       ///< For each megabyte of its codes
-  double packed_imbalance = 0.1247;  ///< Extra time of that, times the busiest SM's excess of tiles
-  double packed_bytes = 0.04596;     ///< Added for each 128 k if they have 8 bits
-  double packed_late_start = 0.4304;     ///< Added when the next kernel has no room to set up early
-  double packed_crowding = 0.1236;       ///< Extra blocks on the busiest SM, with room to spare
-  double packed_cluster = 0.01408;       ///< To add up the splits of K in a cluster
-  double packed_cluster_rank = 0.06626;  ///< For each block of that cluster
-  double packed_cluster_tile = 2.023;    ///< For each 128 x 128 accumulators of a tile
-  double packed_stream = 2.958;          ///< To join the parts of a tile that stream-K has cut
-  double packed_stream_part = 0.6009;    ///< For each 128 x 128 accumulators of each of those parts
-  double packed_fillers = 0.4029;        ///< Extra time of that if some blocks take several parts
+  double packed_read = 0.3147;       ///< For each megabyte of its codes
+  double packed_imbalance = 0.2424;  ///< Extra time of that, times the busiest SM's excess of tiles
+  double packed_bytes = 0.09533;     ///< Added for each 128 k if they have 8 bits
+  double packed_late_start = 0.4624;     ///< Added when the next kernel has no room to set up early
+  double packed_crowding = 0.1475;       ///< Extra blocks on the busiest SM, with room to spare
+  double packed_cluster = 0.03333;       ///< To add up the splits of K in a cluster
+  double packed_cluster_rank = 0.08403;  ///< For each block of that cluster
+  double packed_cluster_tile = 1.937;    ///< For each 128 x 128 accumulators of a tile
+  double packed_stream = 2.266;          ///< To join the parts of a tile that stream-K has cut
+  double packed_stream_part = 0.7988;    ///< For each 128 x 128 accumulators of each of those parts
+  double packed_fillers = 0.2574;        ///< Extra time of that if some blocks take several parts
 };
 
 /// A step is one K tile. A store path that the configuration does not have costs 0.
@@ -128,13 +129,13 @@ constexpr PerConfig<ConfigCosts, in_family<Family::Wgmma>> kConfigCosts{{
     {"wgmma_fp8_activating", {2.982, 0.1936, 0.3418, 0.02098, 1.263, 2.668}},
     {"wgmma_fp8_gated", {3.009, 0.1954, 0.3058, 0.01705, 1.123, 0}},
     {"wgmma_fp8_fast", {2.855, 0.4822, 0.6003, 0.0004441, 1.262, 4.737}},
-    {"wgmma_packed_16", {1.251, 0.2839, 0.2902, 0.1042, 0.529, 0}},
-    {"wgmma_packed_32", {1.442, 0.3289, 0.308, 0.3287, 0.6803, 0}},
-    {"wgmma_packed_64", {1.661, 0, 0.3798, 0.4501, 0.8832, 0}},
-    {"wgmma_packed_96", {1.927, 0, 0.5371, 0.3207, 0.8331, 0}},
-    {"wgmma_packed_128", {2.201, 0, 0.3021, 0.3562, 1.129, 0}},
-    {"wgmma_packed_192", {2.517, 0, 0.4088, 0.488, 1.236, 0}},
-    {"wgmma_packed_256", {2.989, 0, 0.5697, 0.6307, 1.397, 0}},
+    {"wgmma_packed_16", {1.071, 0.3071, 0.3136, 0.1082, 0.5363, 0}},
+    {"wgmma_packed_32", {1.412, 0.3467, 0.3335, 0.3102, 0.666, 0}},
+    {"wgmma_packed_64", {1.579, 0, 0.3925, 0.4244, 1.026, 0}},
+    {"wgmma_packed_96", {1.839, 0, 0.5022, 0.3203, 1.497, 0}},
+    {"wgmma_packed_128", {2.016, 0, 0.2775, 0.3416, 2.069, 0}},
+    {"wgmma_packed_192", {2.318, 0, 0.3868, 0.459, 2.334, 0}},
+    {"wgmma_packed_256", {2.733, 0, 0.5581, 0.5829, 2.48, 0}},
 }};
 // clang-format on
 

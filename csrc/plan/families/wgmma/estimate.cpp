@@ -36,8 +36,10 @@ class Estimate : Candidate {
     }
     if (choice.blocked_raster) work.start = costs_.blocked_start_up;
     if (config.schedule == KernelSchedule::PingPong) work.exposed_store = costs_.ping_pong_store;
-    return own_.start_up + copies() + multicast_start_up() + tile_microseconds(*this, work) +
-           cluster_reduction() + workspace_reduction();
+    const double time = own_.start_up + copies() + multicast_start_up() +
+                        tile_microseconds(*this, work) + cluster_reduction() +
+                        workspace_reduction();
+    return choice.blocked_raster ? time * (1 + costs_.blocked_risk) : time;
   }
 
  private:
