@@ -1,5 +1,7 @@
 """Dots, matrix-vector and narrow products, and batches of tiny complex matrices."""
 
+import itertools
+
 import pytest
 import torch
 
@@ -56,6 +58,14 @@ def test_each_configuration_on_thin_shapes_and_batches(served, name):
 @pytest.mark.parametrize("name", paths.HALF_MMA)
 def test_each_width_of_load_with_each_store(served, name):
     check(case for path in served(name) for case in schedules.load_widths(path))
+
+
+@pytest.mark.parametrize("name", paths.HALF_MMA)
+def test_whole_quads_that_are_aligned_only_as_pairs(served, name):
+    for path in served(name):
+        square = small_integers(86, 86, dtype=path.dtype)[2:, 2:]
+        for a, b in itertools.product((square, square.T), repeat=2):
+            expect_equal(path.matmul(a, b, out_dtype=torch.float32), product(a, b).float(), path)
 
 
 @pytest.mark.parametrize("name", paths.HALF_MMA)

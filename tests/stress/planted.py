@@ -72,7 +72,7 @@ FAULTS = {
         "length > 2,",
         "length > 4,",
         "tests/gpu/test_thin.py",
-        "test_each_width_of_load",
+        "test_whole_quads",
         "csrc/kernels/stream/stream.cu",
     ),
     "async_tile_drops_a_k_tail": Fault(
