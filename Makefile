@@ -1,5 +1,5 @@
 # Each target sets up what it needs in .venv. With PYTHON=..., it uses that environment instead and
-# installs nothing there. ARGS goes to pytest, the benchmark or the linters.
+# installs nothing there. ARGS goes to pytest, the benchmark, CMake or the linters.
 .PHONY: build demo test test-install newest-nvcc stress bench calibrate lint format clean
 .NOTPARALLEL:
 
@@ -27,7 +27,7 @@ test-install: build $(call needs,test)
 	TCMM_TEST_INSTALL=1 $(PYTHON) -m pytest tests/install $(ARGS)
 
 newest-nvcc: $(call needs,build)
-	$(PYTHON) -m scripts.newest_nvcc
+	$(PYTHON) -m scripts.newest_nvcc $(ARGS)
 
 stress: build $(call needs,test)
 	$(PYTHON) -m tests.stress $(ARGS)

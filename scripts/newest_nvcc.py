@@ -1,4 +1,7 @@
-"""Compiles the kernels with the newest nvcc wheel that suits torch, and keeps nothing."""
+"""Compiles the kernels with the newest nvcc wheel that suits torch, and keeps nothing.
+
+Any arguments go to CMake.
+"""
 
 import subprocess
 import sys
@@ -34,6 +37,7 @@ def main() -> None:
         nvcc = fetch_newest_nvcc(torch, Path(scratch, "wheels"))
         tree = Path(scratch, "build")
         configure(tree, torch, nvcc)
+        cmake(tree, *sys.argv[1:], nvcc=nvcc.path)
         cmake("--build", tree, "--target", "tcmm_kernels")
 
 
