@@ -50,6 +50,13 @@ list(FILTER portable_sources EXCLUDE REGEX "/csrc/kernels/wgmma/")
 add_library(tcmm_plan OBJECT ${plan_sources})
 add_library(tcmm_portable OBJECT ${portable_sources})
 target_link_libraries(tcmm_portable PUBLIC tcmm_cuda)
+# nvcc spends seven seconds on any file's headers, which is most of what the small kernels take.
+# CMake before 3.31 still compiles them one by one.
+set(small_kernels ${portable_sources})
+list(FILTER small_kernels INCLUDE REGEX "\\.cu$")
+list(FILTER small_kernels EXCLUDE REGEX "/csrc/kernels/(stream|tiled|wmma)/")
+set_source_files_properties(${small_kernels} PROPERTIES UNITY_GROUP small_kernels)
+set_target_properties(tcmm_portable PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set(torch_free_layers tcmm_plan tcmm_portable)
 add_custom_target(tcmm_kernels)
 add_dependencies(tcmm_kernels tcmm_portable)

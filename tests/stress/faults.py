@@ -24,14 +24,14 @@ AT_ONCE = 9
 PYTEST = "import sys, torch_tcmm, pytest; sys.exit(pytest.main(sys.argv[1:]))"
 
 
-def compile_step(source, patched):
+def compile_step(source, patched, scratch):
     """The object that holds `source`, and the command that compiles `patched` in its place."""
     for entry in json.loads((TREE / "compile_commands.json").read_text()):
         unit = Path(entry["file"])
         if unit == source:
             replacement = patched
         elif unit.parent.name == "Unity" and f'"{source}"' in unit.read_text():
-            replacement = patched.with_name(unit.name)
+            replacement = Path(scratch, unit.name)
             replacement.write_text(unit.read_text().replace(str(source), str(patched)))
         else:
             continue
@@ -67,7 +67,8 @@ def build(fault, package):
         patched.parent.mkdir(parents=True)
         patched.write_text(fault.patched_source())
         source = ROOT / (fault.compiled_in or fault.source)
-        sound_object, command = compile_step(source, source if fault.compiled_in else patched)
+        compiled = source if fault.compiled_in else patched
+        sound_object, command = compile_step(source, compiled, scratch)
         command.insert(1, f"-I{scratch}/csrc")  # A patched header hides the sound one
         subprocess.check_call(swap(command, {sound_object: faulty_object}), cwd=TREE)
         outputs = {sound_object: faulty_object, LIBRARY_FILE: package / "lib" / LIBRARY_FILE}
