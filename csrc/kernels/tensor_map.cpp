@@ -37,6 +37,7 @@ CUtensorMapDataType data_type_of(Dtype dtype) {
 }
 
 CUtensorMapSwizzle swizzle_of(int line_bytes) {
+  if (line_bytes == 32) return CU_TENSOR_MAP_SWIZZLE_32B;
   return line_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B;
 }
 

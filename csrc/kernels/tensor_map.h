@@ -16,7 +16,7 @@ struct MapShape {
   int box_inner;
   int box_outer;
   bool on_grid = true;          ///< Boxes start at multiples of `box_inner`
-  bool swizzled = true;         ///< Over the box's width, which must then be 64 or 128 bytes
+  bool swizzled = true;         ///< Over the box's width, which must then be 32, 64 or 128 bytes
   bool rounds_to_tf32 = false;  ///< Loads round float32 to nearest
 };
 

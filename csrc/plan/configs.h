@@ -33,8 +33,7 @@ enum class Store : uint8_t {
   Linear,        ///< alpha, a bias and one M x N matrix to add, into any float
   Activating,    ///< alpha, a bias and an activation, into half precision
   Gating,        ///< Also a gate: half of the tile's columns come from the `up` operand
-  Transposing,   ///< alpha and a bias, from the accumulators of a configuration that swaps its
-                 ///< operands
+  Transposing,   ///< As Linear, from the accumulators of a configuration that swaps its operands
   Sloping,       ///< Only an activation's or a gate's backward pass: see core/slope.h
   Exponential,   ///< Only a bias and core/exponentials.h
   Fitted,        ///< Only a bias, from a swapped tile whose height is fitted to its group
@@ -82,6 +81,9 @@ struct Config {
   constexpr bool fits_groups() const {
     return store == Store::Fitted || store == Store::FittedGating;
   }
+
+  /// Whether it feeds halves to tensor cores straight from global memory.
+  constexpr bool streams_halves() const { return math == Math::Half && load == Load::Fragments; }
 
   /// Whether it can read B from JoinedWeights. These tiles divide most models' widths.
   constexpr bool joins() const {

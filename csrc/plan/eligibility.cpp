@@ -151,8 +151,7 @@ bool Eligibility::is_made_for_task(int config_index) const {
   // Whether it falls back depends on every row and column.
   if (config.math == Math::ScaledFp16 && task_.options.batch_invariant) return false;
   // It gives tensor cores the terms in an order of its own, so it is invariant only by itself.
-  if (config.math == Math::Half && config.load == Load::Fragments &&
-      task_.options.batch_invariant &&
+  if (config.streams_halves() && task_.options.batch_invariant &&
       task_.options.kernel.value_or(ForcedKernel{}).config_index != config_index) {
     return false;
   }

@@ -21,8 +21,7 @@ constexpr bool can_apply_in_registers(Store store, const Task& task) {
     case Store::Fitted:
     case Store::FittedGating: return true;
     case Store::Linear: return !task.output.activates;
-    case Store::Transposing:
-      return task.output.aligned && !task.output.activates && !task.output.reads_matrix;
+    case Store::Transposing: return task.output.aligned && !task.output.activates;
     case Store::Activating:
     case Store::Gating: return is_half(task.out_dtype) && !task.output.reads_matrix;
   }

@@ -10,7 +10,7 @@ from tests.fp8.support import CASTING, FOR_EPILOGUES
 from tests.stress.draw import Draw
 from tests.stress.kinds import KINDS, Drawn
 from tests.support import DEVICE, paths, schedules
-from tests.support.case import WIDER
+from tests.support.case import WIDER, swaps
 from tests.support.reference import ACTIVATIONS
 from tests.support.variants import UNSPLIT, coefficients, layouts
 
@@ -116,6 +116,9 @@ def _tour_of_plain_products():
             yield path.case(m + 3, n + 5, 9 * k + 3, a="T+odd+offset", b="T+odd", **UNSPLIT)
             yield path.case(m, n, 64 * k, op="linear", b="T", addend="row", residual=True)
             yield path.case(m + 1, n + 8, 2 * k, op="linear", b="T", residual=True)
+            if swaps(name):
+                # Several waves of tiles so tall that the residual comes in rounds.
+                yield path.case(3 * m - 9, 88 * n, 2 * k, op="linear", b="N", residual=True)
             if path.dtype in paths.HALVES:
                 yield from (path.case(m + 1, n, 2 * k, b=b, wide_out=True) for b in "NT")
             if path.dtype.is_floating_point:

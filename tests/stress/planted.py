@@ -91,6 +91,14 @@ FAULTS = {
         "test_a_small_tile_hardly_truncates_a_long_sum",
         "csrc/kernels/wgmma/shard_2.cu",
     ),
+    "swapped_tile_adds_the_row_above": Fault(
+        "csrc/kernels/wgmma/store/box_layout.cuh",
+        "load_shared_float(place + kLineBytes)",
+        "load_shared_float(place)",
+        "tests/gpu/test_swapped.py",
+        "test_every_height and tf32",
+        "csrc/kernels/wgmma/shard_0.cu",
+    ),
     "slope_drops_the_last_row": Fault(
         "csrc/kernels/wgmma/store/sloping.cuh",
         "rows_left > i % 2 * 8 ?",

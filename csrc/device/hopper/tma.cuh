@@ -125,6 +125,13 @@ TCMM_DEVICE void store_transposed_matrices(uint32_t row_address, const uint32_t*
       : "memory");
 }
 
+TCMM_DEVICE void load_transposed_matrices(uint32_t row_address, uint32_t* pairs) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
+               : "r"(row_address)
+               : "memory");
+}
+
 TCMM_DEVICE void store_shared(uint32_t address, float value) {
   asm volatile("st.shared.f32 [%0], %1;" ::"r"(address), "f"(value) : "memory");
 }

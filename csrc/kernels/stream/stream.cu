@@ -101,7 +101,7 @@ void launch(const Pass& pass, const Steps& steps, const Queue& queue) {
       launch_sliced(dot<fixed>, pass, steps.gemm, queue);
     } else if constexpr (is_narrow(kConfigs[fixed])) {
       launch_sliced(narrow<fixed>, pass, steps.gemm, queue);
-    } else if constexpr (is_half_mma(kConfigs[fixed])) {
+    } else if constexpr (kConfigs[fixed].streams_halves()) {
       launch_mma(half_mma<fixed>, pass, steps.gemm, queue);
     } else if constexpr (is_mma(kConfigs[fixed])) {
       launch_mma(mma<fixed>, pass, steps.gemm, queue);

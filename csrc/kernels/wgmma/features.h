@@ -61,12 +61,8 @@ class Specialisations {
     // The planner allows a grouped product nothing else.
     const Features others =
         config.grouped ? kWritesFloats | kActivates : kEveryFeature & ~kEveryLoop;
-    if (config.math == Math::Half && config.has_fitted_height()) {
-      // Each height has a loop of its own, so one variant's are most of the code. A is K-major.
-      for (const bool bfloat : {false, true}) add_each_layout_of_b(bfloat, others);
-    } else {
-      add(kEveryLoop | others);
-    }
+    if (config.store == Store::Transposing) add_every_loop(config, others & ~kAddsMatrix);
+    add_every_loop(config, others);
     if (config.joins()) add(kEveryLoop | kSplitsK | kWritesFloats | kJoinsWeights);
   }
 
@@ -80,6 +76,12 @@ class Specialisations {
   constexpr void add_each_layout_of_b(bool bfloat, Features features) {
     for (const bool k_major : {false, true})
       add(loop(variant_of(/*k_major_a=*/true, k_major, bfloat)) | features);
+  }
+
+  constexpr void add_every_loop(const Config& config, Features features) {
+    if (config.math != Math::Half || !config.has_fitted_height()) return add(kEveryLoop | features);
+    // Each height has a loop of its own, so one variant's are most of the code. A is K-major.
+    for (const bool bfloat : {false, true}) add_each_layout_of_b(bfloat, features);
   }
 
   constexpr void add_usual(const Config& config) {
@@ -125,7 +127,7 @@ class Specialisations {
         kWritesFloats);
   }
 
-  std::array<Features, 9> features_{};
+  std::array<Features, 10> features_{};
   int size_ = 0;
 };
 

@@ -9,6 +9,8 @@
 namespace tcmm::wgmma {
 
 constexpr int kStoreBoxRows = 16;
+/// With swapped operands a warp holds kStoreBoxRows columns, and loads this many rows at a time.
+constexpr int kSwappedInputRows = 64;
 
 /// The widest swizzled box that divides a tile's columns.
 constexpr int store_box_columns(int columns, int element_bytes) {

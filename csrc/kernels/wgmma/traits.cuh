@@ -46,7 +46,7 @@ struct KernelTraits {
   static constexpr bool kStreamK = kHas<kSplitsK> && can_stream_k(kConfigs[kConfig]);
 
   static constexpr bool kDefersStores = defers_stores(kConfigs[kConfig], kFeatures);
-  static constexpr bool kTakesTileInput = kStore == Store::Linear;
+  static constexpr bool kTakesTileInput = kStore == Store::Linear || kStore == Store::Transposing;
   static constexpr bool kHasOutputMaps = kStore != Store::Paired;
   static constexpr bool kTakesAnyOutput = kHas<kAnyOutput>;
   static constexpr bool kMayActivate = kHas<kActivates>;

@@ -16,6 +16,14 @@ CUtensorMap map_of_rows(const Matrix& matrix, const Batch& batch, const Pass& pa
   return make_tensor_map(matrix, batch, {n, pass.problem.m, matrix.row_stride, columns, rows});
 }
 
+CUtensorMap map_of_tile_input(const Matrix& matrix, const Pass& pass) {
+  const Problem& problem = pass.problem;
+  if (!pass.choice.config().swaps()) return map_of_rows(matrix, problem.batch, pass);
+  return make_tensor_map(
+      matrix, problem.batch,
+      {problem.n, problem.m, matrix.row_stride, kStoreBoxRows, kSwappedInputRows});
+}
+
 void describe_slope(const Pass& pass, Params& params) {
   const auto map_like_output = [&](const void* data) {
     Matrix matrix = pass.problem.out;
@@ -51,7 +59,7 @@ void describe_stores(const Pass& pass, Params& params) {
   const Epilogue& epilogue = problem.epilogue;
   const bool adds_residual = epilogue.residual.present();
   const Matrix& input = adds_residual ? epilogue.residual : epilogue.addend;
-  params.input_maps[kTileInput] = map_of_rows(input, problem.batch, pass);
+  params.input_maps[kTileInput] = map_of_tile_input(input, pass);
   params.tile_input = {.present = true,
                        .dtype = input.dtype,
                        .batch_mask = batch_mask_of(input),

@@ -28,7 +28,7 @@ struct WarpSchedule<KernelSchedule::Cooperative, C> {
     StoreOfTile tile{store, at, wave == 0};
     if constexpr (!C::kGrouped) tile.k_begin = work.k_begin;
     mainloop.multiply(accum, work.k_tiles, at.batch, tile);
-    if constexpr (C::kTakesTileInput) store.forget_held();
+    if constexpr (C::kStore == Store::Linear) store.forget_held();
   }
 
   /// Adds up the partial sums if K is split across the cluster or by stream-K. Returns whether this

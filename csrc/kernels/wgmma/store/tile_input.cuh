@@ -6,7 +6,7 @@
 
 namespace tcmm::wgmma {
 
-/// A warp's rows of the M x N matrix that the epilogue adds. They pass through the warp's staging
+/// A warp's part of the M x N matrix that the epilogue adds. It passes through the warp's staging
 /// buffer in rounds. The first is loaded during the mainloop, while the others are brought into L2.
 template <class C>
 class TileInput {
@@ -22,7 +22,7 @@ class TileInput {
       load_round<Layout>(at, 0);
       if (!elect_one()) return;
 #pragma unroll 1
-      for (int box = Layout::kBuffers; box < kBoxes<Layout>; ++box)
+      for (int box = Layout::kBuffers; box < boxes<Layout>(); ++box)
         prefetch_box(params_.input_maps[kTileInput], box_at<Layout>(at, box));
     });
   }
@@ -44,30 +44,41 @@ class TileInput {
   }
 
  private:
+  template <int kElementBytes>
+  using LayoutOf = std::conditional_t<C::kSwaps, SwappedBoxLayout<kElementBytes, C::kTileM>,
+                                      BoxLayout<kElementBytes, C::kOutputColumns>>;
+
   template <class Layout>
-  static constexpr int kBoxes = C::kRowBlocks * Layout::kAcross;
+  static constexpr int kMostBoxes = C::kRowBlocks * Layout::kAcross;
+
+  /// A swapped tile's last box may reach into the next tile, for rows that are never stored.
+  template <class Layout>
+  TCMM_DEVICE int boxes() const {
+    return C::kSwaps ? (params_.tile_rows + kSwappedInputRows - 1) / kSwappedInputRows
+                     : kMostBoxes<Layout>;
+  }
 
   template <Dtype kDtype>
   TCMM_DEVICE void add_as(typename C::Accumulators& accum, const Position& at) {
-    using Layout = BoxLayout<size_of(kDtype), C::kOutputColumns>;
+    using Layout = LayoutOf<size_of(kDtype)>;
     const Layout layout{lane_index_here()};
     const float factor = params_.tile_input.factor;
 #pragma unroll
-    for (int box = 0; box < kBoxes<Layout>; ++box) {
+    for (int box = 0; box < kMostBoxes<Layout>; ++box) {
+      if (box >= boxes<Layout>()) break;
       if (box % Layout::kBuffers == 0) settle();
       float* sums = &accum[box / Layout::kAcross][box % Layout::kAcross * Layout::kValues];
-      layout.read(buffer<Layout>(box), kDtype,
-                  [&](int i, float value) { sums[i] = multiply_add(factor, value, sums[i]); });
-      if ((box + 1) % Layout::kBuffers == 0 && box + 1 < kBoxes<Layout>)
+      read_box(layout, buffer<Layout>(box), kDtype,
+               [&](int i, float value) { sums[i] = multiply_add(factor, value, sums[i]); });
+      if ((box + 1) % Layout::kBuffers == 0 && box + 1 < boxes<Layout>())
         load_round<Layout>(at, box + 1);
     }
   }
 
   template <class Visitor>
   TCMM_DEVICE void visit_layout(Visitor visit) const {
-    if (C::kWritesHalves && params_.tile_input.dtype != Dtype::F32)
-      return visit(BoxLayout<2, C::kOutputColumns>{});
-    visit(BoxLayout<4, C::kOutputColumns>{});
+    if (C::kWritesHalves && params_.tile_input.dtype != Dtype::F32) return visit(LayoutOf<2>{});
+    visit(LayoutOf<4>{});
   }
 
   TCMM_DEVICE Mbarrier landed() const {
@@ -81,14 +92,18 @@ class TileInput {
 
   template <class Layout>
   TCMM_DEVICE Box box_at(const Position& at, int box) const {
-    return {at.col + box % Layout::kAcross * Layout::kColumns,
-            at.row + box / Layout::kAcross * kWgmmaRows,
-            masked(at.batch, params_.tile_input.batch_mask)};
+    const BatchIndex batch = masked(at.batch, params_.tile_input.batch_mask);
+    if constexpr (C::kSwaps) {
+      return {at.col, at.row + box * kSwappedInputRows, batch};
+    } else {
+      return {at.col + box % Layout::kAcross * Layout::kColumns,
+              at.row + box / Layout::kAcross * kWgmmaRows, batch};
+    }
   }
 
   template <class Layout>
   TCMM_DEVICE void load_round(const Position& at, int first) {
-    const int count = min(Layout::kBuffers, kBoxes<Layout> - first);
+    const int count = min(Layout::kBuffers, boxes<Layout>() - first);
     // Orders the warp's reads of the buffers before TMA overwrites them.
     fence_for_async_reads();
     __syncwarp();

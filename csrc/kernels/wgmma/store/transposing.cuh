@@ -1,13 +1,14 @@
 #pragma once
 
 #include "kernels/wgmma/store/bias.cuh"
+#include "kernels/wgmma/store/tile_input.cuh"
 #include "kernels/wgmma/store/transposed_lines.cuh"
 
 namespace tcmm::wgmma {
 
-/// alpha and a bias, for a configuration that swaps its operands. A warp holds 16 columns of all
-/// the tile's rows, so the warpgroup gathers whole lines in its staging buffers, a few rows at a
-/// time, and TMA writes them.
+/// alpha, a bias and a tile input, for a configuration that swaps its operands. A warp holds 16
+/// columns of all the tile's rows, so the warpgroup gathers whole lines in its staging buffers, a
+/// few rows at a time, and TMA writes them.
 template <class C>
 class TileStore<Store::Transposing, C> {
  public:
@@ -15,21 +16,31 @@ class TileStore<Store::Transposing, C> {
       : params_(params),
         output_(params.gemm.output),
         warp_(staging.warp),
-        buffer_(shared_address(Staging{staging.shared, warp_ / 4 * 4}.address(params))) {}
+        buffer_(shared_address(Staging{staging.shared, warp_ / 4 * 4}.address(params))),
+        tile_input_(params, staging) {}
 
   TCMM_DEVICE void prepare(const Position& at) {
     if (params_.has_bias) fetch_bias(output_, at.batch, at.col + lane_index() / 4, 8, bias_);
     wait_for_buffers<0>();
   }
 
+  /// Other warps' stores read this warp's buffer too, so only a block's first tile may come here
+  /// before `prepare`.
+  TCMM_DEVICE void prefetch(const Position& at) { tile_input_.prefetch(at); }
+
   TCMM_DEVICE void store(typename C::Accumulators& accum, const Position& at) {
-    if (C::writes_floats(params_)) return store_as<float>(accum[0], at);
+    Affine affine = alpha_and_bias();
+    if (C::has_tile_input(params_)) add_tile_input(accum, cuda::std::exchange(affine, {}), at);
+    if (C::writes_floats(params_)) return store_as<float>(accum[0], affine, at);
     const bool bfloat = (C::kLoops & kFloat16Loops) == 0 ||
                         ((C::kLoops & ~kFloat16Loops) != 0 && output_.matrix.dtype == Dtype::BF16);
-    bfloat ? store_as<__nv_bfloat16>(accum[0], at) : store_as<__half>(accum[0], at);
+    bfloat ? store_as<__nv_bfloat16>(accum[0], affine, at) : store_as<__half>(accum[0], affine, at);
   }
 
-  TCMM_DEVICE void drain() const { wait_for_store_sources<0>(); }
+  TCMM_DEVICE void drain() const {
+    static_assert(!C::kClusterSplitK && !C::kStreamK, "a tile input could still be in flight");
+    wait_for_store_sources<0>();
+  }
 
  private:
   static constexpr int kBufferBytes = 2 * kStagingBytesPerWarp;  ///< A warpgroup has two
@@ -40,6 +51,34 @@ class TileStore<Store::Transposing, C> {
   template <class T>
   static constexpr int kRowsPerRound = kBufferBytes / kWgmmaRows / sizeof(T);
 
+  /// Without a bias this adds -0, so by default it changes nothing.
+  struct Affine {
+    float alpha = 1;
+    float beta = -1;
+    float bias[2] = {};
+
+    TCMM_DEVICE float operator()(const float* values, int i) const {
+      return multiply_add(beta, bias[i / 2 % 2], multiply(alpha, values[i]));
+    }
+  };
+
+  TCMM_DEVICE Affine alpha_and_bias() const {
+    const Epilogue& epilogue = output_.epilogue;
+    return {.alpha = value_of<float>(epilogue.alpha),
+            .beta = params_.has_bias ? value_of<float>(epilogue.beta) : -1,
+            .bias = {widen_bias(bias_[0], epilogue.addend.dtype),
+                     widen_bias(bias_[1], epilogue.addend.dtype)}};
+  }
+
+  TCMM_DEVICE void add_tile_input(typename C::Accumulators& accum, const Affine& first,
+                                  const Position& at) {
+#pragma unroll
+    for (int i = 0; i < C::kTileM / 2; ++i) accum[0][i] = first(accum[0], i);
+    tile_input_.add_to(accum, at);
+    // Each warp has read from its own buffer, but writes to all four.
+    sync_warpgroup(warp_ / 4);
+  }
+
   /// Waits until TMA has read all but the last `kPending` boxes of each warp.
   template <int kPending>
   TCMM_DEVICE void wait_for_buffers() const {
@@ -48,17 +87,9 @@ class TileStore<Store::Transposing, C> {
   }
 
   template <class T>
-  TCMM_DEVICE void store_as(const float* values, const Position& at) {
+  TCMM_DEVICE void store_as(const float* values, const Affine& affine, const Position& at) {
     static_assert(C::kTileM % kRowsPerRound<T> == 0);
-    const Epilogue& epilogue = output_.epilogue;
-    const float alpha = value_of<float>(epilogue.alpha);
-    // Without a bias this adds -0, which changes nothing.
-    const float beta = params_.has_bias ? value_of<float>(epilogue.beta) : -1;
-    const float bias[] = {widen_bias(bias_[0], epilogue.addend.dtype),
-                          widen_bias(bias_[1], epilogue.addend.dtype)};
-    const auto finished = [&](int i) {
-      return multiply_add(beta, bias[i / 2 % 2], multiply(alpha, values[i]));
-    };
+    const auto finished = [&](int i) { return affine(values, i); };
 #pragma unroll
     for (int row = 0; row < C::kTileM; row += kRowsPerRound<T>) {
       if (row >= params_.tile_rows) continue;
@@ -112,6 +143,7 @@ class TileStore<Store::Transposing, C> {
   const Output& output_;
   int warp_;
   uint32_t buffer_;
+  TileInput<C> tile_input_;
   uint32_t bias_[2] = {};
 };
 

@@ -17,9 +17,6 @@ constexpr bool is_dot(const Config& config) {
   return config.family == Family::Stream && config.tile.m == 1;
 }
 constexpr bool is_mma(const Config& config) { return config.load == Load::Fragments; }
-constexpr bool is_half_mma(const Config& config) {
-  return is_mma(config) && config.math == Math::Half;
-}
 constexpr bool is_narrow(const Config& config) { return config.load == Load::OneStaged; }
 constexpr bool is_outer(const Config& config) { return config.load == Load::BothStaged; }
 

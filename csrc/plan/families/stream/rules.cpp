@@ -38,13 +38,14 @@ void add_block_splits(const Task& task, const Gpu& gpu, const Choice& plain,
 
 struct Rules final : FamilyRules {
   Obstacle obstacle(const Config& config, const Task& /*task*/, const Gpu& gpu) const override {
-    return is_half_mma(config) && gpu.code_capability < 80 ? Obstacle::NotAmpere : Obstacle::None;
+    return config.streams_halves() && gpu.code_capability < 80 ? Obstacle::NotAmpere
+                                                               : Obstacle::None;
   }
 
   bool is_considered(const Config& config, const Task& task, const Gpu& /*gpu*/) const override {
     if (is_outer(config)) return task.k <= kLongestShortK / (is_half(task.dtype) ? 2 : 1);
     const int64_t rows = narrow_rows(task);
-    if (is_half_mma(config)) {
+    if (config.streams_halves()) {
       // One long, aligned matrix streams better through the tiled kernels' stages.
       const bool suits_stages = task.matrices == 1 && task.a.aligned && task.b.aligned;
       return task.k <= 128 || (rows <= 64 && !suits_stages);
@@ -75,8 +76,8 @@ struct Rules final : FamilyRules {
   }
 
   double estimate(const Candidate& candidate) const override {
-    return is_half_mma(candidate.config) ? half_mma_microseconds(candidate)
-                                         : estimate_microseconds(candidate);
+    return candidate.config.streams_halves() ? half_mma_microseconds(candidate)
+                                             : estimate_microseconds(candidate);
   }
 
   int64_t accumulators(const Task& task, const Choice& choice) const override {
@@ -89,7 +90,8 @@ struct Rules final : FamilyRules {
   }
 
   std::string reason(const Config& config, const Task& task, const Gpu& /*gpu*/) const override {
-    const bool is_short = is_outer(config) || (is_half_mma(config) && task.k < narrow_rows(task));
+    const bool is_short =
+        is_outer(config) || (config.streams_halves() && task.k < narrow_rows(task));
     return is_short ? "K is so short that writing the output takes most of the time"
                     : "the output is so narrow that reading takes most of the time";
   }

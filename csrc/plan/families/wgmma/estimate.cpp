@@ -174,7 +174,8 @@ class Estimate : Candidate {
     const double megabytes = rows_inside * product(config.tile.m, config.tile.n, 4) / kMegabyte;
     if (choice.split_k == SplitK::Workspace) return rounding + megabytes * costs_.float_store;
     const bool floats = task.out_dtype == Dtype::F32;
-    const double input = task.output.reads_matrix ? costs_.tile_input * (floats ? 2 : 1) : 0;
+    const double adding = config.swaps() ? costs_.swapped_input : costs_.tile_input;
+    const double input = task.output.reads_matrix ? adding * (floats ? 2 : 1) : 0;
     return rounding * (pays_for_activation() ? 1 + model.tiles.activation : 1) *
                (path == StorePath::Tma ? 1 : 1 + costs_.unaligned_store) +
            megabytes * (input + (floats ? costs_.float_store : 0));
