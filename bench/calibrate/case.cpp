@@ -1,6 +1,7 @@
 #include "case.h"
 
 #include <algorithm>
+#include <array>
 #include <iostream>
 
 #include "core/enumerators.h"
@@ -53,19 +54,19 @@ Pass Case::pass(void* inputs, void* scales, void* out) const {
   result.out = row_major(out, out_dtype(), m, n, result.batch);
   if (is_packed()) return packed_pass(result, form, scales);
   if (dtype == Dtype::Code8) return scaled_pass(result, form, scales);
-  if (form.starts_with("fp8")) result.options.precision = Precision::Fp8;
+  constexpr std::array kWithoutMode{"plain", "wide", "gelu", "residual", "gated"};
+  if (std::ranges::find(kWithoutMode, kind()) == kWithoutMode.end())
+    result.options.precision = parse_precision(kind());
   if (has("gelu")) {
     result.epilogue.addend = row_major(result.b.data, dtype, 1, 0, {});
     result.epilogue.activation = Activation::Gelu;
-  } else if (form == "residual") {
+  } else if (has("residual")) {
     result.epilogue.residual = result.out;
     result.epilogue.residual.data = advance(inputs, input_bytes());
   } else if (has("gated")) {
     result.gated = true;
     result.up = operand(bytes_of(*this, m) + bytes_of(*this, n), layout.at(1), k, n);
     result.epilogue.activation = Activation::Silu;
-  } else if (form != "plain" && form != "wide") {
-    result.options.precision = parse_precision(form);
   }
   return make_pass(result);
 }

@@ -11,8 +11,8 @@ namespace tcmm::calibrate {
 /// A product of packed operands, written as "bfloat16 NT 1 4096 4096 4096 plain": dtype, layout,
 /// batch, M, N, K and form. The form is plain, gelu (with a bias), residual, gated, wide (an output
 /// in the accumulator's dtype), a packed weight's format, or a precision mode. fp8 may be followed
-/// by +gelu or +gated. With code8 the form names the scales: rows, blocks, lines, or fast for rows
-/// with fast accumulation.
+/// by +gelu or +gated, and wide or tf32 by +residual. With code8 the form names the scales: rows,
+/// blocks, lines, or fast for rows with fast accumulation.
 struct Case {
   Dtype dtype = Dtype::BF16;
   std::string layout;
@@ -24,10 +24,11 @@ struct Case {
 
   Dtype out_dtype() const {
     if (dtype == Dtype::Code8) return Dtype::BF16;
-    return form == "wide" ? accumulator_of(dtype) : dtype;
+    return kind() == "wide" ? accumulator_of(dtype) : dtype;
   }
 
   bool is_packed() const { return form == "int4" || form == "int8"; }
+  std::string kind() const { return form.substr(0, form.find('+')); }
   bool has(std::string_view part) const { return form.ends_with(part); }
 
   /// The bytes of one set of inputs.

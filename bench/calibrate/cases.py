@@ -4,7 +4,7 @@ import argparse
 import math
 import random
 from collections.abc import Iterator
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 from bench.calls import ProductCall
 from bench.draws import MODEL_WIDTHS, NARROW, Draws
@@ -44,6 +44,7 @@ PACKED_OF_ANY_WIDTH = 70
 # At real models' widths
 SERVING_BATCHES = 70
 EPILOGUE_LAYERS = 10  # Of each form
+RESIDUAL_LAYERS = 16  # Of each of the four kinds
 BF16_LAYERS = 10  # Each is three products
 FLOAT32_LAYERS = 8  # In float32, and again in TF32
 FLOAT32_GRADIENTS = 8
@@ -120,6 +121,19 @@ def draw_low_precision(seed: int) -> Iterator[Case]:
         yield "bfloat16", "NT", 1, *sizes, rng.choice(["int4", "int4", "int8"])
 
 
+def draw_residual_layers(seed: int) -> Iterator[Case]:
+    for dtype, precision, layout, form in (
+        ("bfloat16", None, "NT", "residual"),
+        ("bfloat16", None, "NN", "residual"),
+        ("bfloat16", None, "NT", "wide+residual"),
+        ("float32", "tf32", "NT", "tf32+residual"),
+    ):
+        draws = Draws(f"fit {layout} {form}", seed, dtype, precision)
+        for _ in range(RESIDUAL_LAYERS):
+            shape = draws.rows_by_weight("residual", 129, 4096, 8).shape
+            yield *astuple(replace(shape, layout=layout)), form
+
+
 def draw(seed: int) -> Iterator[Case]:
     rng = random.Random(seed)
 
@@ -177,6 +191,7 @@ def draw(seed: int) -> Iterator[Case]:
     for _ in range(PACKED_OF_ANY_WIDTH):
         shape = sizes((1, 32)) + sizes((2048, 32768), (2048, 8192), multiple=512)
         yield "bfloat16", "NT", 1, *shape, rng.choice(["int4", "int8"])
+    yield from draw_residual_layers(seed)
 
 
 if __name__ == "__main__":

@@ -116,11 +116,11 @@ class Bench {
   std::vector<int> find_wrong(const Case& product, const std::vector<Choice>& choices) const {
     const int64_t bytes = product.batch * product.m * product.n * size_of(product.out_dtype());
     // Only some of a case's kernels may take up its permission to round.
-    const bool may_use_fp8 = product.form.starts_with("fp8") || product.form == "fast";
+    const bool may_use_fp8 = product.kind() == "fp8" || product.form == "fast";
     const auto k = static_cast<float>(product.k);
-    const float tolerance = (may_use_fp8              ? 0.3F
-                             : product.form == "tf32" ? 1e-2F
-                                                      : 1e-3F) *
+    const float tolerance = (may_use_fp8                ? 0.3F
+                             : product.kind() == "tf32" ? 1e-2F
+                                                        : 1e-3F) *
                             (product.has("+gated") ? 4 * k : std::sqrt(k));
     std::vector<int> wrong(choices.size());
     check(cudaMemsetAsync(flags_, 0, wrong.size() * sizeof(int), resources_.stream));
