@@ -16,6 +16,7 @@ TCMM_DEVICE uint32_t swizzled_chunk(uint32_t buffer, uint32_t row, uint32_t chun
 /// each of a lane's accumulators lies among them.
 template <int kElementBytes, int kTileColumns>
 struct BoxLayout {
+  static constexpr bool kHoldsHalves = kElementBytes == 2;
   static constexpr int kColumns = store_box_columns(kTileColumns, kElementBytes);
   static constexpr int kAcross = kTileColumns / kColumns;
   static constexpr int kValues = kColumns / 2;  ///< In each lane
@@ -51,6 +52,7 @@ struct BoxLayout {
 /// boxes follow one another down the rows.
 template <int kElementBytes, int kTileRows>
 struct SwappedBoxLayout {
+  static constexpr bool kHoldsHalves = kElementBytes == 2;
   static constexpr int kAcross = kTileRows / kSwappedInputRows;
   static constexpr int kValues = kSwappedInputRows / 2;
   static constexpr int kLineBytes = kStoreBoxRows * kElementBytes;
@@ -76,15 +78,14 @@ struct SwappedBoxLayout {
 /// Calls `use(i, value)` for each of the lane's values in a box.
 template <class Layout, class Use>
 TCMM_DEVICE void read_box(const Layout& layout, uint32_t buffer, Dtype dtype, Use use) {
-  constexpr bool kHoldsHalves = Layout::kBytes == Layout::kValues * kWarpSize * 2;
 #pragma unroll
   for (int group = 0; group < Layout::kValues / 8; ++group) {
     [[maybe_unused]] uint32_t pairs[4];
-    if constexpr (kHoldsHalves) layout.load_halves(buffer, group, pairs);
+    if constexpr (Layout::kHoldsHalves) layout.load_halves(buffer, group, pairs);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       float2 pair;
-      if constexpr (kHoldsHalves) {
+      if constexpr (Layout::kHoldsHalves) {
         pair = unpack(dtype == Dtype::BF16, pairs[i]);
       } else {
         pair = layout.load_floats(buffer, 4 * group + i);

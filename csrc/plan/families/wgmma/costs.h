@@ -48,7 +48,7 @@ struct Costs {
   double unaligned_store = 0.8882;  ///< Extra time of one that cannot use TMA
   double float_store = 11.3;        ///< Added for each megabyte of a float32 tile
   double tile_input = 4.128;  ///< Added for each half megabyte of a matrix that the epilogue adds
-  double swapped_input = 24.07;    ///< The same for a swapped tile, which loads it in short lines
+  double swapped_input = 24.07;    ///< The same for a swapped tile
   double deferred_store = 0.4865;  ///< The share that counts of one that runs during the next tile
   double ping_pong_store = 1.041;  ///< The share that counts of an epilogue's unhidden time
 
