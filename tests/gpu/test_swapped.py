@@ -13,11 +13,18 @@ from tests.support.tensors import meta_tensor, normal
 KERNELS = [name for name in paths.CONFIGS if swaps(name)]
 H100_SMS = 132
 
+WITH_RESIDUAL = {
+    "b": "T+aligned",
+    "op": "linear",
+    "addend": "row",
+    "residual": True,
+    "c": "N+aligned",
+}
 FORMS = [
     {"b": "T+aligned"},
     {"b": "N+aligned", "op": "linear", "addend": "row"},
     {"b": "T+aligned", "op": "addmm", "addend": "row", "alpha": 0.5, "beta": -2, "wide_out": True},
-    {"b": "T+aligned", "op": "linear", "addend": "row", "residual": True, "c": "N+aligned"},
+    WITH_RESIDUAL,
     {"b": "N+aligned", "op": "addmm_", "out": "N+aligned", "alpha": 0.5, "beta": -2},
     {"b": "T+aligned", "op": "addmm", "addend": "matrix", "c": "N+aligned", "wide_out": True},
     {"b": "T+aligned", "op": "addmm_", "out": "N+aligned", "wide_out": True},
@@ -90,7 +97,7 @@ def test_a_matrix_is_added_after_any_number_of_k_tiles(served, kernel):
     path = served(kernel)[-1]
     m, n, k = paths.CONFIGS[kernel].tile
     check(
-        path.case(3 * m - 9, H100_SMS * n, k_tiles * k, a="N+aligned", **FORMS[3])
+        path.case(3 * m - 9, H100_SMS * n, k_tiles * k, a="N+aligned", **WITH_RESIDUAL)
         for k_tiles in range(1, 18)
     )
 

@@ -54,8 +54,7 @@ class TileInput {
   /// A swapped tile's last box may reach into the next tile, for rows that are never stored.
   template <class Layout>
   TCMM_DEVICE int boxes() const {
-    return C::kSwaps ? (params_.tile_rows + kSwappedInputRows - 1) / kSwappedInputRows
-                     : kMostBoxes<Layout>;
+    return C::kSwaps ? ceil_div(params_.tile_rows, kSwappedInputRows) : kMostBoxes<Layout>;
   }
 
   template <Dtype kDtype>
