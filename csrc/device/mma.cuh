@@ -24,4 +24,21 @@ TCMM_DEVICE void multiply_16x8x16(float (&accum)[4], const uint32_t (&a)[4], uin
 #undef TCMM_MMA
 }
 
+/// Loads four 8x8 matrices of 16-bit values from shared memory. Lanes 8 j to 8 j + 7 give the rows
+/// of matrix j.
+template <bool kTransposed = false>
+TCMM_DEVICE void load_matrices(uint32_t row_address, uint32_t* pairs) {
+#define TCMM_LDMATRIX(modifier)                                                               \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" modifier ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+               : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])               \
+               : "r"(row_address)                                                             \
+               : "memory")
+  if constexpr (kTransposed) {
+    TCMM_LDMATRIX(".trans");
+  } else {
+    TCMM_LDMATRIX("");
+  }
+#undef TCMM_LDMATRIX
+}
+
 }  // namespace tcmm

@@ -110,26 +110,11 @@ TCMM_DEVICE void store_matrices(uint32_t row_address, const uint32_t* pairs) {
       : "memory");
 }
 
-/// The inverse of `store_matrices`.
-TCMM_DEVICE void load_matrices(uint32_t row_address, uint32_t* pairs) {
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
-               : "r"(row_address)
-               : "memory");
-}
-
 TCMM_DEVICE void store_transposed_matrices(uint32_t row_address, const uint32_t* pairs) {
   asm volatile(
       "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row_address),
       "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
       : "memory");
-}
-
-TCMM_DEVICE void load_transposed_matrices(uint32_t row_address, uint32_t* pairs) {
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
-               : "r"(row_address)
-               : "memory");
 }
 
 TCMM_DEVICE void store_shared(uint32_t address, float value) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "device/hopper/tma.cuh"
+#include "device/mma.cuh"
 #include "kernels/wgmma/traits.cuh"
 
 namespace tcmm::wgmma {
@@ -64,7 +65,7 @@ struct SwappedBoxLayout {
   TCMM_DEVICE void load_halves(uint32_t buffer, int group, uint32_t* pairs) const {
     const uint32_t first =
         swizzled_chunk<kLineBytes>(buffer, lane / 16 * 8 + lane % 8, lane / 8 % 2);
-    load_transposed_matrices(first + group * 16 * kLineBytes, pairs);
+    load_matrices</*kTransposed=*/true>(first + group * 16 * kLineBytes, pairs);
   }
 
   TCMM_DEVICE float2 load_floats(uint32_t buffer, int pair) const {

@@ -32,17 +32,7 @@ class FragmentReader {
   TCMM_DEVICE void read(Fragment& fragment, uint32_t stage, int index, int step) const {
     const uint32_t address = addresses_[T::kKMajor ? step : index] + stage +
                              (T::kKMajor ? index : step) * 16 * T::kLineBytes;
-#define TCMM_LDMATRIX(modifier)                                                               \
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4" modifier ".shared.b16 {%0, %1, %2, %3}, [%4];" \
-               : "=r"(fragment[0]), "=r"(fragment[1]), "=r"(fragment[2]), "=r"(fragment[3])   \
-               : "r"(address)                                                                 \
-               : "memory")
-    if constexpr (T::kKMajor) {
-      TCMM_LDMATRIX("");
-    } else {
-      TCMM_LDMATRIX(".trans");
-    }
-#undef TCMM_LDMATRIX
+    load_matrices<!T::kKMajor>(address, fragment);
   }
 
  private:
