@@ -59,15 +59,18 @@ def compile_cold(
     keep: bool = False,
 ) -> None:
     """Fills the caches of the rows so labelled. `keep` spares those that are full."""
-    # One candidate after another, so that a large model is seldom on the GPU twice
-    jobs = {
-        cache_folder(str(workload), name): partial(first_step, name, workload, settings)
-        for name in [*[AUTOTUNED] * settings.compile, COMPILED, OURS]
-        for workload in workloads
-        if str(workload) in labels and not (name == OURS and isinstance(workload, CrossEntropy))
-    }
-    wanted = {folder: job for folder, job in jobs.items() if not (keep and cold_seconds(folder))}
-    if settings.jobs:
+    if not settings.jobs:
+        return
+    # max-autotune compiles apart, or it would slow whichever of the other two it overlapped.
+    for names in [(COMPILED, OURS), *[(AUTOTUNED,)] * settings.compile]:
+        # One candidate after another, so that a large model is seldom on the GPU twice
+        jobs = {
+            cache_folder(str(workload), name): partial(first_step, name, workload, settings)
+            for name in names
+            for workload in workloads
+            if str(workload) in labels and not (name == OURS and isinstance(workload, CrossEntropy))
+        }
+        wanted = {path: job for path, job in jobs.items() if not (keep and cold_seconds(path))}
         compile_side_by_side(wanted, card, settings.jobs)
 
 

@@ -123,6 +123,12 @@ def test_only_chosen_rows_are_compiled_and_the_loss_spares_full_caches(card, mon
         suites.compiled_suites(1)[name].prepare([label], card, suites.Settings())
     assert asked == [[stock, ours], [ours]]
 
+    asked.clear()
+    suites.compiled_suites(1)["compiled-models"].prepare(
+        [label], card, suites.Settings(compile=True)
+    )
+    assert asked == [[stock, ours], [cold.cache_folder(label, compiled.AUTOTUNED)]]
+
 
 def test_inductor_times_its_kernels_under_a_lock(monkeypatch, tmp_path):
     def is_locked():
