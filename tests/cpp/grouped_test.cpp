@@ -70,7 +70,7 @@ TCMM_TEST(grouped_tiles_cover_each_group_once) {
       const int64_t rows = ragged_m ? ends[group] - start : shape.m;
       for (int col = 0; col < shape.n; col += shape.tile.n) {
         int covered = 0;
-        for (const auto [row, height] : tiles[{group, col}]) {
+        for (const auto& [row, height] : tiles[{group, col}]) {
           expect(row == covered && height > 0);
           covered += height;
         }
